@@ -1,0 +1,5 @@
+import sys
+
+from bayesnorm.cli import main
+
+sys.exit(main())

@@ -1,0 +1,38 @@
+"""Checks and type names for the arguments that many functions share."""
+
+import os
+from collections.abc import Iterable
+from itertools import islice
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnorm.errors import InputError
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer]
+Flags = NDArray[np.bool_]
+FilePath = str | os.PathLike[str]
+
+
+def fraction(name: str, value: object, *, closed: bool = False) -> float:
+    """Return `value` if it lies between 0 and 1; `closed` admits both ends."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if 0 < number < 1 or (closed and number in (0, 1)):
+            return number
+    raise InputError(f"{name} must be a fraction between 0 and 1 (0.01 is 1%), not {value!r}.")
+
+
+def positive(name: str, value: object) -> float:
+    """Return `value` if it is a finite number above zero."""
+    if isinstance(value, Real) and 0 < float(value) < np.inf:
+        return float(value)
+    raise InputError(f"{name} must be a positive number, not {value!r}.")
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few of `names`, quoted, for a message."""
+    shown = [repr(str(name)) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (" and more" if len(shown) > most else "")

@@ -1,0 +1,49 @@
+"""The command line: a thin shell over the library.
+
+Each command is a module with `configure(parser)` and `run(arguments)`. The first line of its
+docstring is its summary. Commands import the library inside `run`, so `--help` loads nothing heavy.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from bayesnorm import __version__
+from bayesnorm.errors import BayesnormError
+
+COMMANDS = ("evaluate",)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bayesnorm",
+        description="Normalise verification scores per model, and set thresholds that hold.",
+    )
+    parser.add_argument("--version", action="version", version=f"bayesnorm {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        description = module.__doc__ or name
+        command = commands.add_parser(
+            name,
+            help=description.splitlines()[0],
+            description=description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.configure(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (BayesnormError, OSError) as error:
+        print(f"bayesnorm: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
