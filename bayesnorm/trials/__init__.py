@@ -1,0 +1,21 @@
+"""Trials: reading them from files and frames, checking them, and writing tables."""
+
+from bayesnorm.trials.checks import (
+    check_orientation,
+    is_genuine,
+    require_both_classes,
+    require_varied_scores,
+)
+from bayesnorm.trials.ids import as_ids
+from bayesnorm.trials.reading import as_trials, read_scores, trial_batches
+
+__all__ = [
+    "as_ids",
+    "as_trials",
+    "check_orientation",
+    "is_genuine",
+    "read_scores",
+    "require_both_classes",
+    "require_varied_scores",
+    "trial_batches",
+]
