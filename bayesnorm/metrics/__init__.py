@@ -1,0 +1,45 @@
+"""Error rates, costs and curves, with intervals that resample people."""
+
+from bayesnorm.metrics.curves import bayes_error, det, epc, pooled_det, pooled_epc
+from bayesnorm.metrics.figures import (
+    cllr,
+    dcf,
+    eer,
+    eer_threshold,
+    failure_to_acquire,
+    fmr,
+    fnmr,
+    fnmr_at_fmr,
+    hter,
+    min_cllr,
+    min_dcf,
+    relative_change,
+    rocch_eer,
+    wer,
+    wer_threshold,
+)
+from bayesnorm.metrics.roc import Roc
+
+__all__ = [
+    "Roc",
+    "bayes_error",
+    "cllr",
+    "dcf",
+    "det",
+    "eer",
+    "eer_threshold",
+    "epc",
+    "failure_to_acquire",
+    "fmr",
+    "fnmr",
+    "fnmr_at_fmr",
+    "hter",
+    "min_cllr",
+    "min_dcf",
+    "pooled_det",
+    "pooled_epc",
+    "relative_change",
+    "rocch_eer",
+    "wer",
+    "wer_threshold",
+]

@@ -1,0 +1,212 @@
+"""The trade-off between the two errors, and every figure that is read off it."""
+
+from bisect import bisect_right
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesnorm.arguments import Floats, fraction, positive
+from bayesnorm.errors import InputError, InsufficientDataError
+from bayesnorm.metrics.scores import SortedScores
+from bayesnorm.trials import check_orientation
+
+
+class Hull(NamedTuple):
+    """Vertices of the ROC's convex hull, from accepting everything to rejecting everything."""
+
+    lowest_accepted: Floats
+    fmr: Floats
+    fnmr: Floats
+
+
+class Roc:
+    """Genuine and impostor scores, sorted once, for asking several questions of the same trials.
+
+    Each method answers as the function of its name in `bayesnorm.metrics` does. Thresholds go in
+    and come out in the scores' own units.
+
+    Parameters
+    ----------
+    genuine, impostor : array_like
+        Scores. NaN is a failure to acquire, and is left out.
+    distance : bool
+        Whether lower scores are more genuine.
+    check : bool
+        Whether to refuse genuine scores that lie on the wrong side of the impostor scores.
+    """
+
+    def __init__(
+        self, *, genuine: ArrayLike, impostor: ArrayLike, distance: bool = False, check: bool = True
+    ) -> None:
+        self.genuine = SortedScores("genuine", genuine, distance)
+        self.impostor = SortedScores("impostor", impostor, distance)
+        self.sign = -1.0 if distance else 1.0
+        self._hull: Hull | None = None
+        if check:
+            check_orientation(
+                genuine=-self.genuine.scores if distance else self.genuine.scores,
+                impostor=-self.impostor.scores if distance else self.impostor.scores,
+                distance=distance,
+            )
+
+    def reweighted(self, *, genuine: Floats, impostor: Floats) -> Self:
+        """The same trials under positive weights, each given from least to most genuine score."""
+        other = copy(self)
+        other.genuine = self.genuine.reweighted(genuine)
+        other.impostor = self.impostor.reweighted(impostor)
+        other._hull = None
+        return other
+
+    def false_matches(self, threshold: ArrayLike) -> Any:
+        return self.impostor.from_(self._oriented(threshold))
+
+    def false_non_matches(self, threshold: ArrayLike) -> Any:
+        return self.genuine.below(self._oriented(threshold))
+
+    def fmr(self, threshold: ArrayLike) -> Any:
+        return self.false_matches(threshold) / self.impostor.total
+
+    def fnmr(self, threshold: ArrayLike) -> Any:
+        return self.false_non_matches(threshold) / self.genuine.total
+
+    def wer(self, threshold: ArrayLike, alpha: float) -> Any:
+        alpha = fraction("alpha", alpha, closed=True)
+        return alpha * self.fmr(threshold) + (1 - alpha) * self.fnmr(threshold)
+
+    def hter(self, threshold: ArrayLike) -> Any:
+        return self.wer(threshold, 0.5)
+
+    def eer(self) -> float:
+        return float(self.hter(self.eer_threshold()))
+
+    def eer_threshold(self) -> float:
+        genuine, impostor = self.genuine, self.impostor
+
+        def gap(threshold: float) -> float:
+            """FNMR - FMR, scaled so that whole counts stay exact. It rises with the threshold."""
+            return (
+                genuine.below(threshold) * impostor.total
+                - impostor.from_(threshold) * genuine.total
+            )
+
+        lower, upper = -np.inf, self._above_all()
+        for scores in (genuine.scores, impostor.scores):
+            crossing = bisect_right(scores, 0, key=gap)
+            if crossing > 0:
+                lower = max(lower, scores[crossing - 1])
+            if crossing < len(scores):
+                upper = min(upper, scores[crossing])
+        # As in bob.measure, a tie goes to the stricter threshold unless it rejects a whole class.
+        inside = upper <= min(genuine.scores[-1], impostor.scores[-1])
+        stricter = gap(upper) <= -gap(lower) if inside else gap(upper) < -gap(lower)
+        return float(self._midway_below(upper if stricter else lower))
+
+    def fnmr_at_fmr(self, fmr: float) -> float:
+        fmr, count = fraction("fmr", fmr, closed=True), len(self.impostor.scores)
+        if not self.resolves(fmr):
+            supported = 1 - 0.05 ** (1 / count)
+            needed = int(np.ceil(np.log(0.05) / np.log1p(-fmr)))
+            raise InsufficientDataError(
+                f"{count:,} impostor scores cannot show an FMR of {100 * fmr:g}%. At 95% confidence"
+                f" they support {supported:.1%}, and it takes {needed:,} independent trials.",
+                supported,
+                needed,
+                "trials",
+            )
+        return float(self.genuine.below(self.impostor.threshold_for(fmr)) / self.genuine.total)
+
+    def resolves(self, fmr: float) -> bool:
+        """Whether there are impostor scores enough to tell `fmr` from zero."""
+        return not 0 < fmr * len(self.impostor.scores) < 1 - 1e-12
+
+    def hull(self) -> Hull:
+        """The convex hull, by pooling adjacent violators.
+
+        Only a threshold on a genuine score can be a vertex, so the impostor scores between two
+        genuine ones enter as one count.
+        """
+        from scipy.optimize import isotonic_regression
+
+        if self._hull is None:
+            edges = np.append(self.genuine.distinct, self._above_all())
+            if self.impostor.scores[0] < edges[0]:
+                edges = np.append(self.impostor.scores[0], edges)
+            missed, passed = self.genuine.below(edges), self.impostor.from_(edges)
+            genuine = np.diff(missed)
+            both = np.maximum(genuine - np.diff(passed), np.finfo(float).tiny)
+            vertices = isotonic_regression(genuine / both, weights=both).blocks
+            self._hull = Hull(
+                edges[vertices],
+                passed[vertices] / self.impostor.total,
+                missed[vertices] / self.genuine.total,
+            )
+        return self._hull
+
+    def rocch_eer(self) -> float:
+        _, fmr, fnmr = self.hull()
+        return float(np.interp(0, fnmr - fmr, fmr))
+
+    def cllr(self) -> float:
+        return (self.genuine.mean_log_loss() + self.impostor.mean_log_loss()) / 2
+
+    def min_cllr(self) -> float:
+        _, fmr, fnmr = self.hull()
+        shares = np.stack([np.diff(fnmr), -np.diff(fmr)])
+        shares = shares[:, (shares > 0).all(axis=0)]  # A block of one class costs nothing.
+        return float((shares * np.log2(shares.sum(axis=0) / shares)).sum() / 2)
+
+    def wer_threshold(self, alpha: ArrayLike) -> Any:
+        """The threshold of least WER for each `alpha`; the strictest, if several tie."""
+        hull = self.hull()
+        # At alpha = 1, FNMR keeps a trace of weight, or rejecting everyone would tie for best.
+        weight = np.minimum(alpha, 1 - 1e-15)[..., None]
+        cost = weight * hull.fmr + (1 - weight) * hull.fnmr
+        best = cost <= cost.min(axis=-1, keepdims=True) * (1 + 1e-12)
+        return self._midway_below(hull.lowest_accepted[::-1][best[..., ::-1].argmax(axis=-1)])
+
+    def dcf(self, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:
+        miss, false_alarm = _cost_weights(p_target, c_miss, c_fa)
+        threshold = self.sign * np.log(false_alarm / miss)
+        return float(miss * self.fnmr(threshold) + false_alarm * self.fmr(threshold))
+
+    def min_dcf(self, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:
+        miss, false_alarm = _cost_weights(p_target, c_miss, c_fa)
+        _, fmr, fnmr = self.hull()
+        return float((miss * fnmr + false_alarm * fmr).min())
+
+    def thresholds(self) -> Floats:
+        """Every distinct score and one threshold past them all, from lenient to strict."""
+        distinct = np.union1d(self.genuine.distinct, self.impostor.distinct)
+        return self.sign * np.append(distinct, self._above_all())
+
+    def _oriented(self, threshold: ArrayLike) -> Floats:
+        return self.sign * as_threshold(threshold)
+
+    def _above_all(self) -> float:
+        return np.nextafter(max(self.genuine.scores[-1], self.impostor.scores[-1]), np.inf)
+
+    def _midway_below(self, lowest_accepted: Any) -> Any:
+        """The same decisions, from a threshold halfway down to the next score."""
+        rejected = np.full(np.shape(lowest_accepted), -np.inf)
+        for scores in (self.genuine.scores, self.impostor.scores):
+            count = scores.searchsorted(lowest_accepted)
+            rejected = np.maximum(rejected, np.where(count > 0, scores[count - 1], -np.inf))
+        middle = rejected / 2 + lowest_accepted / 2
+        return self.sign * np.where(middle > rejected, middle, lowest_accepted)
+
+
+def as_threshold(threshold: ArrayLike) -> Floats:
+    values = np.asarray(threshold)
+    if values.dtype.kind not in "fiu" or np.isnan(values).any():
+        raise InputError(f"threshold must be a number, not {threshold!r}.")
+    return values.astype(np.float64, copy=False)
+
+
+def _cost_weights(p_target: float, c_miss: float, c_fa: float) -> tuple[float, float]:
+    """What FNMR and FMR cost, where the better of accepting all and rejecting all costs 1."""
+    prior = fraction("p_target", p_target)
+    miss, false_alarm = prior * positive("c_miss", c_miss), (1 - prior) * positive("c_fa", c_fa)
+    trivial = min(miss, false_alarm)
+    return miss / trivial, false_alarm / trivial

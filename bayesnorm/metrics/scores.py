@@ -1,0 +1,93 @@
+"""One class's scores, sorted once so that any count is a binary search."""
+
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesnorm.arguments import Floats
+from bayesnorm.errors import InputError
+
+
+def as_scores(name: str, values: ArrayLike) -> Floats:
+    """`values` as a flat float64 array, in which NaN is a failure to acquire."""
+    try:
+        scores = np.asarray(values, dtype=np.float64).ravel()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} scores must be numbers: {error}.") from None
+    if np.isinf(scores).any():
+        raise InputError(f"The {name} scores hold an infinity. Write a missing score as NaN.")
+    return scores
+
+
+def acquired(name: str, values: ArrayLike, distance: bool) -> Floats:
+    """A copy of the scores that are not missing, with higher meaning more genuine."""
+    scores = as_scores(name, values)
+    scores = scores[~np.isnan(scores)]
+    if not scores.size:
+        raise InputError(f"There are no {name} scores, so their error rate is undefined.")
+    return np.negative(scores, out=scores) if distance else scores
+
+
+def log_loss(wrong_way: Floats) -> Floats:
+    """log2(1 + exp(x)), without overflow and several times quicker than `np.logaddexp`."""
+    loss = np.abs(wrong_way)
+    with np.errstate(under="ignore"):
+        np.exp(np.negative(loss, out=loss), out=loss)
+    np.log1p(loss, out=loss)
+    loss += np.maximum(wrong_way, 0)
+    loss /= np.log(2)
+    return loss
+
+
+class SortedScores:
+    """Ascending scores, each of which counts once until `reweighted` says otherwise."""
+
+    def __init__(self, name: str, values: ArrayLike, distance: bool) -> None:
+        self.name = name
+        self.scores = acquired(name, values, distance)
+        self.scores.sort()
+        self.total: float = len(self.scores)
+        self._weights: Floats | None = None
+        self._cumulative: Floats | None = None
+        self._shared: dict[str, Floats] = {}
+
+    def reweighted(self, weights: Floats) -> Self:
+        """The same scores under positive `weights`, given in ascending order of score."""
+        other = copy(self)
+        cumulative = np.zeros(len(weights) + 1)
+        np.cumsum(weights, out=cumulative[1:])
+        other._weights, other._cumulative, other.total = weights, cumulative, cumulative[-1]
+        return other
+
+    @cached_property
+    def distinct(self) -> Floats:
+        return self.scores[np.append(True, self.scores[1:] != self.scores[:-1])]
+
+    def below(self, threshold: ArrayLike) -> Any:
+        """The weight of the scores under each threshold."""
+        count = self.scores.searchsorted(threshold)
+        return count if self._cumulative is None else self._cumulative[count]
+
+    def from_(self, threshold: ArrayLike) -> Any:
+        """The weight of the scores at or over each threshold."""
+        return self.total - self.below(threshold)
+
+    def threshold_for(self, share: ArrayLike) -> Any:
+        """The lowest threshold that at most `share` of the weight reaches."""
+        # The slack keeps 0.29 x 100 from rounding down to 28 scores.
+        rejected = self.total * (1 - np.asarray(share) * (1 + 1e-12))
+        if self._cumulative is None:
+            count = np.ceil(rejected).astype(np.intp)
+        else:
+            count = self._cumulative.searchsorted(rejected)
+        return np.where(count > 0, np.nextafter(self.scores[count - 1], np.inf), -np.inf)
+
+    def mean_log_loss(self) -> float:
+        """The class's half of Cllr, in bits."""
+        if "loss" not in self._shared:
+            self._shared["loss"] = log_loss(-self.scores if self.name == "genuine" else self.scores)
+        loss = self._shared["loss"]
+        return float(loss.mean() if self._weights is None else loss @ self._weights / self.total)
