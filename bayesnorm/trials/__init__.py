@@ -7,7 +7,8 @@ from bayesnorm.trials.checks import (
     require_varied_scores,
 )
 from bayesnorm.trials.ids import as_ids
-from bayesnorm.trials.reading import as_trials, read_scores, trial_batches
+from bayesnorm.trials.reading import as_trials, read_scores, read_systems, trial_batches
+from bayesnorm.trials.writing import write_table
 
 __all__ = [
     "as_ids",
@@ -15,7 +16,9 @@ __all__ = [
     "check_orientation",
     "is_genuine",
     "read_scores",
+    "read_systems",
     "require_both_classes",
     "require_varied_scores",
     "trial_batches",
+    "write_table",
 ]

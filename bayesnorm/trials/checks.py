@@ -5,11 +5,13 @@ import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats
 from bayesnorm.errors import InputError, OrientationError
+from bayesnorm.trials.table import IN_MEMORY
+from bayesnorm.trials.values import GENUINE
 
 
 def is_genuine(trials: pd.DataFrame) -> Flags:
     """Which rows of a frame from `as_trials` are genuine."""
-    return trials["label"].array.codes == 1
+    return trials["label"].array.codes == GENUINE
 
 
 def require_both_classes(trials: pd.DataFrame) -> None:
@@ -34,16 +36,37 @@ def require_varied_scores(trials: pd.DataFrame) -> None:
 
 
 def check_orientation(*, genuine: Floats, impostor: Floats, distance: bool = False) -> None:
-    """Raise `OrientationError` if genuine scores lie on the wrong side of impostor scores."""
-    genuine, impostor = genuine[~np.isnan(genuine)], impostor[~np.isnan(impostor)]
-    if len(genuine) and len(impostor):
-        gap = np.median(genuine) - np.median(impostor)
-        if gap > 0 if distance else gap < 0:
-            raise OrientationError(
-                "Genuine scores lie on the wrong side of impostor scores: either distance= "
-                "(--distance) is wrong for these scores, or the labels are swapped."
-            )
+    """Raise `OrientationError` if genuine scores lie on the wrong side of impostor scores.
+
+    A matcher that is merely no better than chance passes. Missing scores are ignored.
+    """
+    classes = [np.asarray(scores, dtype=np.float64) for scores in (genuine, impostor)]
+    better, worse = classes[::-1] if distance else classes
+    # A sample settles the usual case without sorting millions of scores.
+    sample = [scores[:: len(scores) // 20_000 + 1] for scores in (better, worse)]
+    if _chance_of_winning(*sample)[0] > 0.6:
+        return
+    chance, standard_error = _chance_of_winning(better, worse)
+    if chance < 0.5 - min(0.2, 3 * standard_error):
+        side, cause = "below", "these are distances (pass --distance, or distance=True)"
+        if distance:
+            side, cause = "above", "these are not distances (leave out --distance or distance=True)"
+        raise OrientationError(
+            f"Genuine scores lie {side} impostor scores. Either {cause}, or the labels are swapped."
+        )
+
+
+def _chance_of_winning(first: Floats, second: Floats) -> tuple[float, float]:
+    """Mann and Whitney's P(first > second), and its standard error if the two are alike."""
+    first, second = np.sort(first[~np.isnan(first)]), np.sort(second[~np.isnan(second)])
+    pairs = len(first) * len(second)
+    if not pairs:
+        return 0.5, 0.0
+    wins = (
+        second.searchsorted(first, "left").sum() + second.searchsorted(first, "right").sum()
+    ) / 2
+    return wins / pairs, np.sqrt((len(first) + len(second) + 1) / (12 * pairs))
 
 
 def _source(trials: pd.DataFrame) -> str:
-    return trials.attrs.get("source", "The trials")
+    return trials.attrs.get("source", IN_MEMORY)

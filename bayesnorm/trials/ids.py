@@ -1,34 +1,131 @@
-"""Ids are text, held as a pandas Categorical."""
+"""Ids are text, held as a pandas Categorical, so that work on them is done once per name."""
 
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from bayesnorm.arguments import Integers
 from bayesnorm.errors import InputError
+from bayesnorm.trials.table import is_polars
 
 
 def as_ids(values: Any, *, missing_ok: bool = False) -> pd.Categorical:
-    """Return `values` as a Categorical of text: the numbers 7 and 7.0 both mean "7".
+    """Return `values` as a Categorical of text ids.
 
-    A Categorical of text passes through uncopied. Anything else gets sorted categories.
+    The numbers 7 and 7.0 both mean "7". Spaces around an id do not count, nor does the way that
+    Unicode composes its accents. A Categorical of such text passes through uncopied; anything else
+    gets sorted categories.
+
+    Parameters
+    ----------
+    values
+        One id, or a sequence, array or Series of them. Arrays are flattened.
+    missing_ok
+        Keep missing and empty ids as missing values. By default they are an error.
     """
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
-        ids = values if isinstance(values, pd.Categorical) else values.array
-        if ids.categories.inferred_type != "string":
+        ids = getattr(values, "array", values)
+        if not _is_tidy(ids.categories):
             ids = from_codes(ids.codes, ids.categories)
     else:
-        if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-            values = np.asarray(values, dtype=None if hasattr(values, "dtype") else object).ravel()
-        ids = from_codes(*pd.factorize(values))
+        ids = from_codes(*_factorize(values))
     if not missing_ok and len(ids) and ids.codes.min() < 0:
         raise InputError(f"The id at position {ids.codes.argmin()} is missing.")
     return ids
 
 
-def from_codes(codes: np.ndarray, names: Any) -> pd.Categorical:
-    text = [
-        str(int(n)) if isinstance(n, float) and n.is_integer() else str(n) for n in names.tolist()
+def from_codes(codes: Integers, names: Any) -> pd.Categorical:
+    """The ids `names[codes]`, with sorted categories. Names may repeat, and code -1 is missing."""
+    recode, categories = pd.factorize(_tidy(pd.Index(names)), sort=True)
+    narrow = np.append(recode, -1).astype(np.min_scalar_type(-len(categories) - 2))
+    return pd.Categorical.from_codes(narrow[codes], categories, validate=False)
+
+
+def compact(ids: pd.Categorical) -> pd.Categorical:
+    """`ids` with sorted categories that all occur."""
+    used = np.zeros(len(ids.categories) + 1, bool)
+    used[ids.codes] = True
+    if used[:-1].all() and ids.categories.is_monotonic_increasing:
+        return ids
+    return from_codes(ids.codes, ids.categories.where(used[:-1]))
+
+
+def concatenate(parts: Sequence[pd.Categorical]) -> pd.Categorical:
+    """The ids of all `parts`, end to end."""
+    starts = np.cumsum([0, *(len(part.categories) for part in parts)], dtype=np.int32)
+    codes = [
+        np.where(part.codes < 0, -1, part.codes + start)
+        for part, start in zip(parts, starts, strict=False)
     ]
-    recode, categories = pd.factorize(pd.Index(text, dtype=str), sort=True)
-    return pd.Categorical.from_codes(np.append(recode, -1)[codes], categories, validate=False)
+    names = parts[0].categories.append([part.categories for part in parts[1:]])
+    return from_codes(np.concatenate(codes), names)
+
+
+def positions(names: pd.Index, among: pd.Index) -> Integers:
+    """Where each of `names` stands in `among`, or -1."""
+    return pc.index_in(_arrow(names), _arrow(among)).fill_null(-1).to_numpy().astype(np.int32)
+
+
+def _factorize(values: Any) -> tuple[Integers, Any]:
+    if is_polars(values):
+        if not values.dtype.is_numeric():
+            return _factorize_polars(values)
+        values = values.to_arrow().to_pandas(integer_object_nulls=True)
+    if not isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
+        values = np.asarray(values, dtype=None if hasattr(values, "dtype") else object).ravel()
+        if values.dtype.kind == "U":
+            values = pd.arrays.ArrowExtensionArray(pa.array(values))
+        elif values.dtype.kind in "iu" and len(values) and values.min() >= 0:
+            size = int(values.max()) + 1
+            if size <= len(values):  # a table of the small integers is quicker than hashing
+                used = np.zeros(size, bool)
+                used[values] = True
+                return (np.cumsum(used, dtype=np.int32) - 1)[values], np.flatnonzero(used)
+    try:
+        return pd.factorize(values)
+    except TypeError as error:
+        raise InputError(f"Ids must be text or numbers ({error}).") from error
+
+
+def _factorize_polars(values: Any) -> tuple[Integers, Any]:
+    import polars as pl
+
+    # Polars' default categories are shared by the whole process, and hold other columns' ids.
+    if not isinstance(values.dtype, pl.Categorical) or values.dtype.categories.is_global():
+        values = values.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+    codes = values.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return codes, values.dtype.categories.to_series().to_pandas()
+
+
+def _is_tidy(names: pd.Index) -> bool:
+    return names.inferred_type == "string" and _tidy(names).equals(names)
+
+
+def _tidy(names: pd.Index) -> pd.Index:
+    if names.dtype.kind in "iu":
+        text = pa.array(names).cast(pa.large_string())
+    elif names.inferred_type == "string":
+        text = _arrow(names)
+    else:
+        text = pa.array([_as_text(name) for name in names.tolist()], pa.large_string())
+    text = pc.utf8_trim_whitespace(text)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pa.array([name and unicodedata.normalize("NFC", name) for name in text.to_pylist()])
+    return pd.Index(pc.if_else(pc.equal(text, ""), None, text).to_pandas())
+
+
+def _as_text(name: Any) -> str | None:
+    if pd.isna(name):
+        return None
+    if isinstance(name, float | np.floating) and name.is_integer():
+        return str(int(name))
+    return name.decode() if isinstance(name, bytes) else str(name)
+
+
+def _arrow(names: pd.Index) -> Any:
+    return pa.array(names, pa.large_string(), from_pandas=True)

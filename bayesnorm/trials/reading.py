@@ -1,40 +1,241 @@
-"""From any source of trials to one clean frame."""
+"""The ways in: any source of trials becomes the same clean frame."""
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bayesnorm.trials.ids import as_ids
+from bayesnorm.arguments import FilePath, positive
+from bayesnorm.errors import InputError
+from bayesnorm.trials.cleaning import clean
+from bayesnorm.trials.columns import (
+    find_columns,
+    missing_column,
+    require_named_columns,
+    score_columns,
+)
+from bayesnorm.trials.layouts import name_columns
+from bayesnorm.trials.memory import as_table
+from bayesnorm.trials.options import Options
+from bayesnorm.trials.table import Table
 
-IDS = ("model", "probe_subject", "model_subject", "probe", "session")
-
-
-def as_trials(source: Any, *, labelled: bool = True, **options: Any) -> pd.DataFrame:
-    """Return `source` as a validated frame of trials."""
-    if isinstance(source, str | os.PathLike):
-        source = [source]
-    if isinstance(source, list | tuple):
-        source = pd.concat([pd.read_csv(p, dtype=dict.fromkeys(IDS, str)) for p in source])
-    frame = pd.DataFrame(source).reset_index(drop=True)
-    for name in frame.columns.intersection(IDS):
-        frame[name] = as_ids(frame[name], missing_ok=name != "model")
-    for name in frame.columns.intersection(["score", "password_length", "training_frames"]):
-        frame[name] = frame[name].astype(float)
-    if labelled:
-        frame["label"] = pd.Categorical(frame["label"].astype(str), ["impostor", "genuine"])
-    frame.attrs.setdefault("set_aside", {})
-    return frame
+BATCH_ROWS = 4_000_000
 
 
-def read_scores(paths: Any, *, labelled: bool = True, **options: Any) -> pd.DataFrame:
-    """Read one or more score files as one set of trials."""
+def read_scores(
+    paths: FilePath | list[FilePath], *, labelled: bool = True, **options: Any
+) -> pd.DataFrame:
+    """Read score files as one set of trials.
+
+    Parameters
+    ----------
+    paths
+        One path or several: delimited text (plain or gzipped), xlsx, Parquet, or a folder of
+        Parquet files. A file with labels and no scores is a key to the others.
+    labelled
+        If false, no labels are needed or checked, and every row is kept.
+    score : str, optional
+        The score column, where there are several.
+    prefer : str, optional
+        The column to take as the score where the file leaves the choice open.
+    columns : dict or list, optional
+        Your names for trial columns, like ``{"model": "user"}``, or a name for every column in
+        order.
+    layout : str, optional
+        The layout of a file with no header: "bob4", "bob5", "kaldi", "voxceleb", "wespeaker",
+        "speechbrain" or "xm2vts". Or "matrix", for models down the side and probes on top.
+    key : path, list of paths or frame, optional
+        Labels to join to the scores on the model and probe ids.
+    subject_prefix : str, optional
+        Take the subjects from the model and probe ids, up to the first occurrence of this text.
+    utt2spk : path or list of paths, optional
+        Take the subjects from Kaldi `utt2spk` files.
+    model_by_subject : bool, optional
+        Make each enrolled subject one model. The original ids move to `enrolment`.
+    decimal_comma : bool, optional
+        Settle that 1,234 is a fraction, in a column that leaves it open.
+    encoding : str, optional
+        The encoding of text files. The default is UTF-8.
+    sheet : str, optional
+        The sheet of a workbook.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `model` (Categorical of text), `score` (float64; NaN is a failure to acquire), `label`
+        (Categorical of "impostor" and "genuine"), and the file's other columns.
+        ``attrs["set_aside"]`` counts the rows left out, by reason.
+
+    Raises
+    ------
+    ScoreFileError
+        With the file, the row and the cause, if the files cannot be read without guessing.
+    """
     return as_trials(paths, labelled=labelled, **options)
 
 
+def as_trials(
+    source: Any, *, labelled: bool = True, allow_empty: bool = False, **options: Any
+) -> pd.DataFrame:
+    """Return any source of trials as the frame that `read_scores` describes, with its options.
+
+    Parameters
+    ----------
+    source
+        A path; a pandas, Polars or Arrow table; an xarray Dataset or DataArray; a dict of arrays,
+        whose "score" may be a models x probes matrix; an array or a tuple of arrays, with
+        `columns`; or a list of paths or frames. It is never changed.
+    labelled
+        If false, no labels are needed or checked, and every row is kept.
+    allow_empty
+        Accept a source with no trials, such as one partition of a larger set.
+    """
+    settings = Options.of(options)
+    trials = clean(*_gather(source, settings), settings, labelled=labelled)
+    if not allow_empty:
+        _require_trials(len(trials), trials)
+    return trials
+
+
+def read_systems(source: Any, *, labelled: bool = True, **options: Any) -> dict[str, pd.DataFrame]:
+    """Read each score column as the trials of one system, by the column's name.
+
+    The sources and options are those of `as_trials`; `score` picks a single system.
+    """
+    settings = Options.of(options)
+    tables, keys = _gather(source, settings)
+    names = score_columns(tables[0], settings)
+    if not names:
+        raise missing_column(tables[0], "score")
+    systems = {}
+    for name in names:
+        trials = clean(tables, keys, replace(settings, score=name), labelled=labelled)
+        _require_trials(len(trials), trials)
+        others = [other for other in [*names, "score_original"] if other != "score"]
+        systems[name] = trials.drop(columns=others, errors="ignore")
+    return systems
+
+
 def trial_batches(
-    source: Any, *, labelled: bool = True, rows: int = 4_000_000, **options: Any
+    source: Any, *, labelled: bool = True, rows: int = BATCH_ROWS, **options: Any
 ) -> Iterator[pd.DataFrame]:
-    """Yield clean frames of trials."""
-    yield as_trials(source, labelled=labelled, **options)
+    """Yield the trials of `source` as clean frames, holding only `rows` rows of Parquet at a time.
+
+    Other sources, and scores with a key, come as one frame. Each frame has categories and
+    set-aside counts of its own, and repeated trials are sought within each frame.
+    """
+    for _, trials in tables_with_trials(source, Options.of(options), labelled=labelled, rows=rows):
+        yield trials
+
+
+def tables_with_trials(
+    source: Any,
+    options: Options,
+    *,
+    labelled: bool,
+    rows: int = BATCH_ROWS,
+    verbatim: bool = False,
+) -> Iterator[tuple[list[Table], pd.DataFrame]]:
+    """Each batch of `trial_batches`, with the tables that it came from."""
+    rows = max(1, int(positive("rows", rows)))
+    if _streams(source, options):
+        batches = ((tables, []) for tables in _group(_tables(source, options, rows=rows), rows))
+    else:
+        batches = (batch for batch in [_gather(source, options, verbatim=verbatim)])
+    total = 0
+    for tables, keys in batches:
+        require_named_columns([*tables, *keys], options)
+        trials = clean(tables, keys, options, labelled=labelled)
+        total += len(trials)
+        if len(trials) or trials.attrs["set_aside"]:
+            yield tables, trials
+    _require_trials(total, trials)
+
+
+def _gather(
+    source: Any, options: Options, *, verbatim: bool = False
+) -> tuple[list[Table], list[Table]]:
+    """The tables of scores and the tables of keys."""
+    tables = list(_tables(source, options, verbatim=verbatim))
+    is_key = [len(tables) > 1 and _is_key(table, options) for table in tables]
+    keys = [table for table, key in zip(tables, is_key, strict=True) if key and not all(is_key)]
+    tables = [table for table in tables if not any(table is key for key in keys)]
+    if options.key is not None:
+        keys += _tables(options.key, replace(options, layout=None), key=True)
+    require_named_columns([*tables, *keys], options)
+    return tables, keys
+
+
+def _tables(source: Any, options: Options, *, key: bool = False, **how: Any) -> Iterator[Table]:
+    seen = set()
+    for item in _items(source):
+        if not _is_path(item):
+            yield name_columns(as_table(item, options), options, key=key)
+            continue
+        from bayesnorm.trials.sources import read_tables
+
+        if (path := Path(item).expanduser().resolve()) in seen:
+            raise InputError(f"{item} is given twice, which would count its trials twice.")
+        seen.add(path)
+        for table in read_tables(item, options, **how):
+            yield name_columns(table, options, key=key)
+
+
+def _items(source: Any) -> list[Any]:
+    """The paths or frames in a collection of them; anything else is one source."""
+    if isinstance(source, Iterator | set):
+        source = sorted(source) if isinstance(source, set) else list(source)
+    if not isinstance(source, list | tuple):
+        return [source]
+    if not source:
+        raise InputError("No trials were given: the list is empty.")
+    several = all(_is_path(item) or hasattr(item, "columns") for item in source)
+    return list(source) if several else [source]
+
+
+def _is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def _is_key(table: Table, options: Options) -> bool:
+    found = find_columns(table, options)
+    if not {"label", "probe"} <= found.keys() or "normalized" in found:
+        return False
+    return not score_columns(table, options)
+
+
+def _streams(source: Any, options: Options) -> bool:
+    if isinstance(source, Iterator) or options.key is not None:
+        return False
+    if not all(map(_is_path, items := _items(source))):
+        return False
+    from bayesnorm.trials.sources import is_parquet
+
+    return all(map(is_parquet, items))
+
+
+def _group(tables: Iterator[Table], rows: int) -> Iterator[list[Table]]:
+    """Small tables together, so that a folder of many small files makes few batches."""
+    group: list[Table] = []
+    count = 0
+    for table in tables:
+        if group and count + len(table.cells) > rows:
+            yield group
+            group, count = [], 0
+        group.append(table)
+        count += len(table.cells)
+        if count == rows:
+            yield group
+            group, count = [], 0
+    if group:
+        yield group
+
+
+def _require_trials(count: int, trials: pd.DataFrame) -> None:
+    if not count:
+        aside = ", ".join(f"{n:,} {reason}" for reason, n in trials.attrs["set_aside"].items())
+        cause = f"every row was set aside ({aside})" if aside else "it is empty"
+        raise InputError(f"No trials in {trials.attrs.get('source', 'the table')}: {cause}.")

@@ -1,0 +1,122 @@
+"""Numbers and labels, as people write them."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Floats, Integers
+from bayesnorm.trials.ids import as_ids
+from bayesnorm.trials.table import Table, is_polars, quote
+
+CLASSES = pd.CategoricalDtype(["impostor", "genuine"])
+IMPOSTOR, GENUINE, SPOOF, UNKNOWN = 0, 1, 2, -1
+
+_SPELLINGS = {
+    GENUINE: "genuine gen client target tar tgt mated mate match same positive 1 +1 true yes",
+    IMPOSTOR: "impostor imposter imp nontarget non nontar nonmated nonmate nonmatch different "
+    "negative 0 -1 false no",
+    SPOOF: "spoof spoofed attack",
+}
+_LABELS = {word: code for code, words in _SPELLINGS.items() for word in words.split()}
+_NO_NUMBER = ("", "-", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
+_MINUS_SIGN = "\N{MINUS SIGN}"
+NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+_THOUSANDS = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell.replace(_MINUS_SIGN, "-")) is not None
+
+
+def is_integer(cell: str) -> bool:
+    return re.fullmatch(r"[+-]?[0-9]+", cell) is not None
+
+
+def is_label(cell: str) -> bool:
+    return label_code(cell) != UNKNOWN
+
+
+def is_no_number(cell: str) -> bool:
+    return cell.lower() in _NO_NUMBER
+
+
+def mostly(test: Callable[[str], bool], cells: Iterable[str]) -> bool:
+    """Whether most filled cells pass. One bad cell then gets an error of its own, with its row."""
+    passed = [test(cell) for cell in cells if not is_no_number(cell)]
+    return 2 * sum(passed) > len(passed)
+
+
+def label_code(cell: str) -> int:
+    word = re.sub(r"(?<=[a-z])[\s_-]+|(?<=[0-9])[.,]0+$", "", cell.lower())
+    return _LABELS.get(word.replace(_MINUS_SIGN, "-"), UNKNOWN)
+
+
+def read_labels(table: Table, name: str, *, strict: bool) -> Integers:
+    """A column as IMPOSTOR, GENUINE or SPOOF, and UNKNOWN unless `strict`."""
+    words = as_ids(table.cells[name], missing_ok=True)
+    codes = np.array([*map(label_code, words.categories), UNKNOWN], np.int8)[words.codes]
+    if strict and len(codes) and codes.min() == UNKNOWN:
+        row = int(codes.argmin())
+        cause = "the label is missing"
+        if words.codes[row] >= 0:
+            cause = f"unknown label {quote(words[row])}"
+        raise table.error(f"{cause}. Use genuine or impostor, target or nontarget, 1 or 0.", row)
+    return codes
+
+
+def read_numbers(table: Table, name: str, *, decimal_comma: bool) -> Floats:
+    """A column as finite float64, with NaN where it is empty."""
+    column = table.cells[name]
+    if is_polars(column):
+        numbers = _cast(column)
+    elif column.dtype.kind in "iuf":
+        numbers = column.to_numpy(np.float64, na_value=np.nan)
+    else:
+        numbers = None
+    if numbers is None:
+        text = column.to_pandas() if is_polars(column) else column
+        numbers = _parse(text.astype("string[pyarrow]"), table, name, decimal_comma)
+    if (infinite := np.isinf(numbers)).any():
+        raise table.error(
+            f"{name.strip()} is infinite. Give a finite number, or leave the cell empty for a "
+            "failure to acquire.",
+            int(infinite.argmax()),
+        )
+    return numbers
+
+
+def _cast(column: Any) -> Floats | None:
+    import polars as pl
+
+    if column.dtype.is_numeric() or column.dtype == pl.String:
+        numbers = column.cast(pl.Float64, strict=False)
+        if numbers.null_count() == column.null_count():
+            return numbers.to_numpy(writable=True)
+    return None
+
+
+def _parse(cells: pd.Series, table: Table, name: str, decimal_comma: bool) -> Floats:
+    def refuse(rows: pd.Series, cause: str) -> None:
+        if rows.any():
+            row = int(rows.argmax())
+            raise table.error(f"{name.strip()} {quote(cells.iloc[row])} {cause}", row)
+
+    text = cells.fillna("").str.strip().str.lower().str.replace(_MINUS_SIGN, "-")
+    text = text.mask(text.isin(_NO_NUMBER), "nan")
+    refuse(
+        ~text.str.fullmatch(f"(?:{NUMBER}|nan|[+-]?inf|[+-]?infinity)"),
+        "is not a number. Correct it, or leave the cell empty for a failure to acquire.",
+    )
+    commas = text.str.contains(",", regex=False)
+    if commas.any():
+        if text.str.contains(".", regex=False).any():
+            refuse(commas, "has a comma where other rows have a point. Use one decimal mark.")
+        if not decimal_comma and text[commas].str.fullmatch(_THOUSANDS).all():
+            refuse(commas, "could hold a thousands separator. Remove it, or pass --decimal-comma.")
+        text = text.str.replace(",", ".")
+    return np.array(
+        text.str.lstrip("+").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    )
