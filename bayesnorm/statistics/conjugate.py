@@ -1,0 +1,131 @@
+"""The hierarchical model's closed forms. `models/hierarchy.md` derives them.
+
+Given the population, a cell's mean and variance have a normal-inverse-chi-squared posterior, and
+they integrate out of the likelihood. The formulas here run on NumPy arrays, with any leading axis
+of draws, and on PyTensor variables, so the sampler and the scorer share one copy of them.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+Array = Any  # a NumPy array or a PyTensor variable
+
+
+class Population(NamedTuple):
+    """The population's parameters. The last axis is the label."""
+
+    mu: Array
+    s: Array
+    kappa: Array
+    nu: Array
+    rho: Array
+
+    @classmethod
+    def of_posterior(cls, posterior: xr.Dataset | xr.DataTree | Mapping[str, Any]) -> Self:
+        """All draws, with the chains joined."""
+        return cls(*(np.reshape(np.asarray(posterior[name]), (-1, 2)) for name in cls._fields))
+
+    def select(self, index: Any) -> Self:
+        return type(self)(*(values[index] for values in self))
+
+
+class Sums(NamedTuple):
+    """A cell's scores once their correlation is taken out."""
+
+    trials: Array
+    effective: Array  # as many independent scores would say as much about the mean
+    total: Array
+    squares: Array
+
+
+class Belief(NamedTuple):
+    """variance ~ scatter / chi-squared(nu); mean ~ Normal(location, variance / kappa)."""
+
+    location: Array
+    kappa: Array
+    nu: Array
+    scatter: Array
+
+    @property
+    def scale(self) -> Array:
+        """Scale of the Student-t predictive for a score from a new cluster."""
+        return np.sqrt(self.scatter / self.nu * (1 + 1 / self.kappa))
+
+    def log_density(self, score: Array) -> Array:
+        """Log of that predictive density."""
+        width, power = self.scatter * (1 + 1 / self.kappa), (self.nu + 1) / 2
+        peak = special.gammaln(power) - special.gammaln(self.nu / 2) - np.log(np.pi * width) / 2
+        return peak - power * np.log1p((score - self.location) ** 2 / width)
+
+    def normal_score(self, score: Array) -> Array:
+        """The standard normal deviate with about the same tail probability (Wallace, 1959)."""
+        deviate = (score - self.location) / self.scale
+        stretch = (8 * self.nu + 1) / (8 * self.nu + 3)
+        return np.sign(deviate) * stretch * np.sqrt(self.nu * np.log1p(deviate**2 / self.nu))
+
+    def select(self, index: Any) -> Self:
+        return type(self)(*(values[index] for values in self))
+
+
+def cluster_sums(
+    rho: Array, size: Array, count: Array, total: Array, squares: Array, within: Array
+) -> Sums:
+    """What `count` clusters of one size add to their cell."""
+    weight = size / (1 + (size - 1) * rho)
+    return Sums(size * count, weight * count, weight * total, weight * squares + within / (1 - rho))
+
+
+def update(population: Population, sums: Sums) -> Belief:
+    """The posterior of each cell. Both arguments hold one value per cell."""
+    mu, s, kappa, nu, _ = population
+    strength = kappa + sums.effective
+    location = (kappa * mu + sums.total) / strength
+    scatter = nu * s**2 + sums.squares + kappa * mu**2 - strength * location**2
+    return Belief(location, strength, nu + sums.trials, scatter)
+
+
+def _cell_sums(population: Population, moments: Any) -> Sums:
+    rho = population.rho[..., moments.label]
+    rows = cluster_sums(
+        rho, moments.size, moments.count, moments.total, moments.squares, moments.within
+    )
+    return Sums(moments.trials, *map(moments.by_cell, rows[1:]))
+
+
+def per_cell(population: Population, moments: Any, labels: Array = None) -> tuple[Population, Sums]:
+    """The population's parameters and the sums of `moments`, both with one value per cell."""
+    if labels is None:
+        labels = np.tile([0, 1], moments.models)
+    return population.select((..., labels)), _cell_sums(population, moments)
+
+
+def beliefs(population: Population, moments: Any) -> Belief:
+    """The posterior of each cell of `moments`."""
+    return update(*per_cell(population, moments))
+
+
+def log_evidence(
+    population: Population,
+    moments: Any,
+    labels: Array = None,
+    log: Any = np.log,
+    gammaln: Any = special.gammaln,
+) -> Array:
+    """Log marginal likelihood of each cell, but for a constant factor of pi."""
+    prior, sums = per_cell(population, moments, labels)
+    belief = update(prior, sums)
+    rho, repeats = population.rho[..., moments.label], moments.size - 1
+    log_determinant = moments.count * (repeats * log(1 - rho) + log(1 + repeats * rho))
+
+    def volume(kappa: Array, nu: Array, scatter: Array) -> Array:
+        return gammaln(nu / 2) - nu / 2 * log(scatter) - log(kappa) / 2
+
+    return (
+        volume(belief.kappa, belief.nu, belief.scatter)
+        - volume(prior.kappa, prior.nu, prior.nu * prior.s**2)
+        - moments.by_cell(log_determinant) / 2
+    )

@@ -1,0 +1,95 @@
+"""Sufficient statistics of each model's scores, which merge by addition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesnorm.arguments import Floats, Integers
+
+LABELS = ("impostor", "genuine")
+IMPOSTOR, GENUINE = 0, 1
+
+
+def cell_of(model: Integers, label: Integers | int) -> Integers:
+    """A cell is one class of one model. Values per cell reshape to (model, label)."""
+    return 2 * model + label
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Clusters of trials, summed over those of one size in one cell.
+
+    Rows are sorted by cell, and every cell has at least one, even if it counts no cluster.
+    """
+
+    cell: Integers
+    size: Floats  # trials in each cluster
+    count: Floats  # clusters
+    total: Floats  # sum of the clusters' means
+    squares: Floats  # sum of their squared means
+    within: Floats  # sum of squares about each cluster's own mean
+
+    @classmethod
+    def empty(cls, models: int) -> Self:
+        return cls(np.arange(2 * models), np.ones(2 * models), *np.zeros((4, 2 * models)))
+
+    @classmethod
+    def of_clusters(
+        cls, models: int, cell: Integers, size: Floats, mean: Floats, within: Floats
+    ) -> Self:
+        span = int(size.max(initial=1)) + 1
+        vacant = np.flatnonzero(np.bincount(cell, minlength=2 * models) == 0)
+        keys = np.concatenate([cell * span + size.astype(np.int64), vacant * span + 1])
+        rows, row = np.unique(keys, return_inverse=True)
+        sums = (
+            np.bincount(row[: len(cell)], values, len(rows)).astype(float)
+            for values in (None, mean, mean**2, within)
+        )
+        return cls(rows // span, (rows % span).astype(float), *sums)
+
+    @classmethod
+    def merge(cls, parts: Sequence[tuple[Self, Integers]]) -> Self:
+        """Join tables, each given with the new positions of its models."""
+        moved = [
+            replace(part, cell=cell_of(position[part.cell // 2], part.label))
+            for part, position in parts
+        ]
+        columns = [np.concatenate(column) for column in zip(*map(cls.columns, moved), strict=True)]
+        order = np.argsort(columns[0], kind="stable")
+        return cls(*(column[order] for column in columns))
+
+    def columns(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    @property
+    def models(self) -> int:
+        return (int(self.cell[-1]) + 1) // 2 if len(self.cell) else 0
+
+    @property
+    def label(self) -> Integers:
+        return self.cell % 2
+
+    @cached_property
+    def _starts(self) -> Integers:
+        return np.searchsorted(self.cell, np.arange(2 * self.models + 1))
+
+    def by_cell(self, values: Floats) -> Floats:
+        """Sum values per row, along the last axis, into values per cell."""
+        return np.add.reduceat(values, self._starts[:-1], axis=-1)
+
+    def take(self, models: Integers) -> Self:
+        """The table of these models alone, in this order."""
+        first = self._starts[2 * models]
+        lengths = self._starts[2 * models + 2] - first
+        position = np.repeat(np.arange(len(models)), lengths)
+        rows = np.arange(len(position)) + (first - np.cumsum(lengths) + lengths)[position]
+        _, *others = (column[rows] for column in self.columns())
+        return type(self)(cell_of(position, self.cell[rows] % 2), *others)
+
+    @cached_property
+    def trials(self) -> Floats:
+        """Trials in each cell."""
+        return self.by_cell(self.size * self.count)

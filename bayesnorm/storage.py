@@ -1,0 +1,79 @@
+"""Saved fits and thresholds: one netCDF file each, with a kind and a format version."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from bayesnorm import __version__
+from bayesnorm.arguments import FilePath
+from bayesnorm.errors import InputError, SavedFileError
+from bayesnorm.files import replacing
+
+FORMAT_VERSION = 1
+
+# A file names its kind, never a class, so loading runs no code of the file's choosing.
+_KINDS = {
+    "bayes-normalizer": ("normalizers.bayes", "BayesNormalizer"),
+    "classical-normalizer": ("normalizers.classical", "ClassicalNormalizer"),
+    "threshold": ("thresholds.threshold", "Threshold"),
+}
+
+
+def save(path: FilePath, kind: str, settings: dict[str, Any], groups: dict[str, Any]) -> None:
+    """Write `settings` as JSON and each of `groups` (Datasets or DataTrees) as a netCDF group."""
+    header = {
+        "bayesnorm_format": FORMAT_VERSION,
+        "bayesnorm_version": __version__,
+        "kind": kind,
+        "settings": json.dumps(settings),
+    }
+    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=header), **groups})
+    # The checksum turns a damaged number into an error instead of a wrong score.
+    packing = {"zlib": True, "complevel": 1, "shuffle": True, "fletcher32": True}
+    encoding = {
+        node.path: {
+            name: packing
+            for name, array in node.data_vars.items()
+            if array.dtype.kind in "biuf" and array.ndim and array.size
+        }
+        for node in tree.subtree
+    }
+    with replacing(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+
+
+def load(path: FilePath) -> Any:
+    """Open a normaliser, threshold or FCDT fit that `save` wrote.
+
+    Raises
+    ------
+    SavedFileError
+        If the file is truncated, damaged, not bayesnorm's, or from a newer release.
+    """
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as tree:
+                module, name = _class_of(tree.attrs, path)
+                tree.load()
+            restore = getattr(import_module(f"bayesnorm.{module}"), name).restore
+            return restore(json.loads(tree.attrs["settings"]), tree)
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise SavedFileError(
+                f"{path} is not a whole bayesnorm file: it is truncated, damaged or of another kind."
+            ) from error
+
+
+def _class_of(header: dict[Any, Any], path: FilePath) -> tuple[str, str]:
+    if "bayesnorm_format" not in header:
+        raise SavedFileError(f"{path} is a netCDF file, but bayesnorm did not write it.")
+    if int(header["bayesnorm_format"]) > FORMAT_VERSION or header["kind"] not in _KINDS:
+        raise SavedFileError(
+            f"{path} was saved by a newer bayesnorm ({header.get('bayesnorm_version')}, format "
+            f"{header['bayesnorm_format']}); this one reads up to format {FORMAT_VERSION}. Upgrade."
+        )
+    return _KINDS[header["kind"]]

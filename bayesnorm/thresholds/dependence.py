@@ -1,0 +1,150 @@
+"""How far an observed error rate can fall from the true one when the same people give many trials.
+
+A bootstrap over people knows only the people it was given, and is most sure of itself exactly when
+no strong impostor was sampled. So the question is put the other way round: if the true rate were
+`f`, how likely is a count as low as the one seen? The answer needs the correlation between trials,
+which ordinary scores reveal long before a rare strong impostor turns up.
+
+Trials are tied together by a Gaussian copula, with one correlation for trials of the same person,
+one for trials of the same person against the same model (a pair), and, where models are sampled
+too, one for trials of the same model. The copula says nothing about the scores' own distribution.
+With no correlation, everything here reduces to the binomial distribution.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import betainc, chdtri, log_ndtr, logsumexp, ndtr, ndtri, owens_t
+
+from bayesnorm.arguments import Flags, Floats, Integers
+
+_CORRELATIONS = np.sin(np.linspace(0, 1, 129) * np.pi / 2) ** 2 * 0.999
+_NORMAL = np.linspace(-8, 8, 161)
+_NORMAL_WEIGHTS = np.exp(-(_NORMAL**2) / 2 - logsumexp(-(_NORMAL**2) / 2))
+
+# A correlation estimated from few people is uncertain, so it is carried as several scenarios:
+# quantiles of its posterior, placed densely on the dangerous side.
+_EDGES = np.array([0, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5, 0.75, 1])
+_SCENARIOS, _SCENARIO_WEIGHTS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
+
+
+def _covariance(rate: float, correlation: Floats) -> Floats:
+    """Covariance of two trials' errors under the copula."""
+    slope = np.sqrt((1 - correlation) / (1 + correlation))
+    return np.maximum(rate * (1 - rate) - 2 * owens_t(ndtri(rate), slope), 0)
+
+
+def _correlation(rate: float, covariance: Floats) -> Floats:
+    """The inverse of `_covariance`."""
+    return np.interp(covariance, _covariance(rate, _CORRELATIONS), _CORRELATIONS)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each trial's person, model and pair, as small integers, and its sampling weight."""
+
+    person: Integers
+    model: Integers
+    pair: Integers
+    weight: Floats
+
+    def squared_sums(self, values: Floats) -> Floats:
+        """Sum of squared group totals: by person, by model, by pair and by trial."""
+        weighted = self.weight * values
+        totals = [np.bincount(group, weighted) for group in (self.person, self.model, self.pair)]
+        return np.array([total @ total for total in (*totals, weighted)])
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The design of a set of trials, and their correlations in each scenario.
+
+    `shares` and `correlations` have a row each for couples of trials that have in common only the
+    person, only the model, or both. A share is the chance that two random trials are such a couple.
+    """
+
+    trials: float
+    shares: Floats
+    correlations: Floats
+
+    @classmethod
+    def independent(cls, trials: float) -> Self:
+        return cls(trials, np.zeros(3), np.zeros((3, len(_SCENARIOS))))
+
+    @classmethod
+    def estimate(
+        cls, groups: Groups, events: list[Flags], trials: float, *, models_sampled: bool
+    ) -> Self:
+        """Take the strongest correlation that any of the `events` shows."""
+        total = groups.weight.sum()
+        together = groups.squared_sums(np.ones(len(groups.weight))) / total**2
+        inner = [2, 2, 3]  # persons and models contain pairs; pairs contain trials
+        shares = together[:3] - together[inner]
+        shares[shares < 1e-9 * together[:3]] = 0
+        shares[1] *= models_sampled
+
+        freedom = np.maximum(1 / together[:3, None] - 1, 0.1)
+        # Errors come in a few lumps, so their variance is less certain than a Gaussian's.
+        inflation = freedom * FREEDOM / chdtri(freedom * FREEDOM, 1 - _SCENARIOS)
+        correlations = np.zeros((3, len(_SCENARIOS)))
+        # Where nothing varies, nothing shows that a person's trials differ from one another.
+        blind = True
+        for event in events:
+            rate = groups.weight @ event / total
+            if event.all() or not event.any():
+                continue
+            blind = False
+            spread = groups.squared_sums(event - rate) / total**2
+            variance = spread[:3, None] * (1 + 1 / freedom) * inflation
+            covariance = (variance - spread[inner, None]) / np.where(shares, shares, np.inf)[:, None]
+            correlations = np.maximum(correlations, _correlation(rate, covariance))
+        if blind:
+            correlations[:] = _CORRELATIONS[-1]
+        correlations[2] = correlations.max(axis=0)
+        return cls(trials, shares, correlations)
+
+    def enlarged(self, factor: float) -> Self:
+        """The same study with `factor` times the people."""
+        return replace(self, trials=self.trials * factor, shares=self.shares / factor)
+
+    def chance_of_at_most(self, observed: float, rate: float) -> float:
+        """Probability of an error rate no higher than `observed`, if the true one is `rate`."""
+        chances, luck = self._sampling(rate)
+        errors = observed * chances
+        return self._average(1 - betainc(errors + 1, np.maximum(chances - errors, 1e-9), luck))
+
+    def chance_of_at_least(self, observed: float, rate: float) -> float:
+        """Probability of an error rate no lower than `observed`, if the true one is `rate`."""
+        chances, luck = self._sampling(rate)
+        errors = observed * chances
+        return self._average(betainc(np.maximum(errors, 1e-9), chances - errors + 1, luck))
+
+    def _sampling(self, rate: float) -> tuple[Floats, Floats]:
+        """The count of errors as a binomial whose own rate varies with who was sampled.
+
+        The number of independent chances gives the right probability that a pair has no error.
+        Whatever variance remains goes into the rate, which is probit-normal.
+        """
+        pair_size = 1 + self.shares[2] * self.trials
+        passes = log_ndtr(-self._conditional(rate, self.correlations[2]))
+        spotless = np.log1p(np.maximum(np.expm1(pair_size * passes) @ _NORMAL_WEIGHTS, -1 + 1e-15))
+        per_pair = np.clip(spotless / np.log1p(-rate), 1, pair_size)
+        chances = self.trials / pair_size * per_pair
+
+        variance = rate * (1 - rate) * (1 / self.trials - 1 / chances)
+        variance += self.shares @ _covariance(rate, self.correlations)
+        return chances[:, None], ndtr(self._conditional(rate, _correlation(rate, variance)))
+
+    @staticmethod
+    def _conditional(rate: float, correlation: Floats) -> Floats:
+        """Probit of the error rate, given each value of the effect that trials share."""
+        shared = correlation[:, None]
+        return (ndtri(rate) + np.sqrt(shared) * _NORMAL) / np.sqrt(1 - shared)
+
+    @staticmethod
+    def _average(probability: Floats) -> float:
+        return float(_SCENARIO_WEIGHTS @ probability @ _NORMAL_WEIGHTS)
+
+
+FREEDOM = 0.5
