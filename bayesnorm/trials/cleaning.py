@@ -1,6 +1,7 @@
 """From tables to one validated frame of trials."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -86,17 +87,23 @@ def _interpret(
         if found.get("normalized") == found["score"]:
             del found["normalized"]
 
+    def convert(role: str) -> Any:
+        if role in NUMBER_COLUMNS:
+            return read_numbers(table, found[role], decimal_comma=options.decimal_comma)
+        if role == "label":
+            return read_labels(table, found[role], strict=labelled)
+        return as_ids(table.cells[found[role]], missing_ok=True)
+
+    if is_polars(table.cells) and len(table.cells) > 100_000:
+        with ThreadPoolExecutor() as threads:
+            converted = dict(zip(found, threads.map(convert, found), strict=True))
+    else:
+        converted = {role: convert(role) for role in found}
     columns: dict[str, Any] = {}
     for name in table.names:
-        roles = [role for role, column in found.items() if column == name]
-        for role in roles:
-            if role in NUMBER_COLUMNS:
-                columns[role] = read_numbers(table, name, decimal_comma=options.decimal_comma)
-            elif role == "label":
-                columns[role] = read_labels(table, name, strict=labelled)
-            else:
-                columns[role] = as_ids(table.cells[name], missing_ok=True)
-        if not roles:
+        if own := {role: converted[role] for role in found if found[role] == name}:
+            columns |= own
+        else:
             columns[f"{name}_original" if name in found else name] = _other_column(table, name)
     if (missing := columns["model"].isna()).any():
         raise table.error("the model id is missing.", int(missing.argmax()))
@@ -104,14 +111,13 @@ def _interpret(
 
 
 def _other_column(table: Table, name: str) -> Any:
-    """A column that means nothing to us. From a file, text becomes numbers if nothing is lost."""
+    """A column that means nothing to us. In a text file it becomes numbers if nothing is lost."""
     column = table.cells[name]
     if not is_polars(column):
         return column
     import polars as pl
 
-    if table.source != IN_MEMORY and column.dtype in (pl.String, pl.Categorical):
-        column = column.cast(pl.String)
+    if table.from_text and column.dtype == pl.String:
         for dtype, pattern in ((pl.Int64, r"^-?[1-9]\d*$|^0$"), (pl.Float64, r"^-?(0|[1-9]\d*)\.")):
             if column.head(1).str.contains(pattern).all():
                 numbers = column.cast(dtype, strict=False)

@@ -49,7 +49,9 @@ def from_codes(codes: Integers, names: Any) -> pd.Categorical:
 def compact(ids: pd.Categorical) -> pd.Categorical:
     """`ids` with sorted categories that all occur."""
     used = np.zeros(len(ids.categories) + 1, bool)
-    used[ids.codes] = True
+    used[ids.codes[:: len(ids) // 200_000 + 1]] = True  # a sample usually holds them all
+    if not used[:-1].all():
+        used[ids.codes] = True
     if used[:-1].all() and ids.categories.is_monotonic_increasing:
         return ids
     return from_codes(ids.codes, ids.categories.where(used[:-1]))
@@ -73,9 +75,7 @@ def positions(names: pd.Index, among: pd.Index) -> Integers:
 
 def _factorize(values: Any) -> tuple[Integers, Any]:
     if is_polars(values):
-        if not values.dtype.is_numeric():
-            return _factorize_polars(values)
-        values = values.to_arrow().to_pandas(integer_object_nulls=True)
+        return _factorize_polars(values)
     if not isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
         values = np.asarray(values, dtype=None if hasattr(values, "dtype") else object).ravel()
         if values.dtype.kind == "U":
@@ -93,13 +93,14 @@ def _factorize(values: Any) -> tuple[Integers, Any]:
 
 
 def _factorize_polars(values: Any) -> tuple[Integers, Any]:
-    import polars as pl
+    """Through 64-bit hashes, which is several times as fast as a cast to Categorical.
 
-    # Polars' default categories are shared by the whole process, and hold other columns' ids.
-    if not isinstance(values.dtype, pl.Categorical) or values.dtype.categories.is_global():
-        values = values.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
-    codes = values.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return codes, values.dtype.categories.to_series().to_pandas()
+    The chance that two of a million ids share a hash is 3 in 100 million.
+    """
+    codes = values.hash().to_arrow().dictionary_encode().indices.to_numpy()
+    seen = np.maximum.accumulate(codes)  # codes count up in order of first appearance
+    firsts = seen.searchsorted(np.arange(seen[-1] + 1 if len(seen) else 0, dtype=seen.dtype))
+    return codes, values.gather(firsts).to_arrow().to_pandas(integer_object_nulls=True)
 
 
 def _is_tidy(names: pd.Index) -> bool:
@@ -107,6 +108,8 @@ def _is_tidy(names: pd.Index) -> bool:
 
 
 def _tidy(names: pd.Index) -> pd.Index:
+    if isinstance(names, pd.CategoricalIndex):
+        names = names.astype(object)
     if names.dtype.kind in "iu":
         text = pa.array(names).cast(pa.large_string())
     elif names.inferred_type == "string":

@@ -59,7 +59,7 @@ def _as_frame(source: Any) -> pd.DataFrame:
 def _from_arrays(arrays: Mapping[Any, Any]) -> pd.DataFrame:
     """Arrays of one length; or a models x probes matrix of scores, and arrays along its sides."""
     columns = {name: _by_position(values) for name, values in arrays.items()}
-    if np.ndim(columns.get("score")) == 2:
+    if np.ndim(columns.get("score", 0)) == 2:
         shape = np.shape(columns["score"])
         for name, values in columns.items():
             side = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)

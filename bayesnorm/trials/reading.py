@@ -1,7 +1,7 @@
 """The ways in: any source of trials becomes the same clean frame."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -141,10 +141,11 @@ def tables_with_trials(
 ) -> Iterator[tuple[list[Table], pd.DataFrame]]:
     """Each batch of `trial_batches`, with the tables that it came from."""
     rows = max(1, int(positive("rows", rows)))
+    batches: Iterable[tuple[list[Table], list[Table]]]
     if _streams(source, options):
         batches = ((tables, []) for tables in _group(_tables(source, options, rows=rows), rows))
     else:
-        batches = (batch for batch in [_gather(source, options, verbatim=verbatim)])
+        batches = [_gather(source, options, verbatim=verbatim)]
     total = 0
     for tables, keys in batches:
         require_named_columns([*tables, *keys], options)

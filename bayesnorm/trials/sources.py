@@ -102,9 +102,8 @@ def _sheet_as_text(path: Path, source: str, sheet: str | None) -> bytes:
         if len(names) > 1:
             names = [name for name in names if any(c.count() for c in load(name, "float"))]
         if len(names) != 1:
-            raise ScoreFileError(
-                f"{source} has the sheets {some(book.sheet_names, 10)}. Choose one with --sheet NAME."
-            )
+            sheets = some(book.sheet_names, 10)
+            raise ScoreFileError(f"{source} has the sheets {sheets}. Choose one with --sheet NAME.")
         text, numbers = load(names[0], "string"), load(names[0], "float")
     except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError) as error:
         raise _damaged(source, "xlsx workbook", error) from None

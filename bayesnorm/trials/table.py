@@ -16,6 +16,7 @@ class Table:
     source: str
     rows: Any  # what a message calls each row
     has_header: bool = True
+    from_text: bool = False
 
     @property
     def names(self) -> list[str]:

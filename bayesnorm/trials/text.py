@@ -4,8 +4,10 @@ import codecs
 import csv
 import gzip
 import io
+import operator
 import re
 import zlib
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -65,19 +67,19 @@ def parse_table(data: bytes, source: str, options: Options, *, verbatim: bool = 
 
     cells = _parse(data, source, shape, None if verbatim or options.listed else options)
     rows: Any = range(shape.start + 1, shape.start + 1 + len(cells))
-    if cells.select(_is_blank(cells, cells.columns[-1]).any()).item():
+    if _is_blank(cells.to_series(-1)).any():
         # Polars reads a short row as one that ends in empty cells.
         separators = (lines + (not data.endswith(b"\n"))) * (shape.width - 1)
         if b'"' in data or _count(data, shape.separator.encode()) != separators:
             _require_whole_rows(data, source, shape)
-        blank = pl.all_horizontal(_is_blank(cells, name) for name in cells.columns)
-        filled = ~cells.select(blank).to_series()
-        cells, rows = cells.filter(filled), np.flatnonzero(filled.to_numpy()) + rows.start
-        unnamed = [name for name in cells.columns if not (shape.names and name.strip())]
-        cells = cells.drop(n for n in unnamed if cells.select(_is_blank(cells, n).all()).item())
+        blanks = {column.name: _is_blank(column) for column in cells}
+        filled = ~reduce(operator.and_, blanks.values())
+        unnamed = [name for name in blanks if not (shape.names and name.strip())]
+        cells = cells.drop(name for name in unnamed if blanks[name].all()).filter(filled)
+        rows = np.flatnonzero(filled.to_numpy()) + rows.start
     if b"'" in data:
         cells = _without_formula_guards(cells)
-    table = Table(cells, source, rows, has_header=shape.names is not None)
+    table = Table(cells, source, rows, has_header=shape.names is not None, from_text=True)
     if len(cells) and _ends_inside_a_number(data, shape.separator):
         message = "the file seems cut off in this row. If the row is whole, add a line end to it."
         raise table.error(message, len(cells) - 1)
@@ -140,9 +142,10 @@ def _without_padding(data: bytes, separator: str) -> bytes:
 
 def _parse(data: bytes, source: str, shape: Shape, options: Options | None) -> pl.DataFrame:
     names = distinct_names(shape.names or range(1, shape.width + 1))
-    schemas = [dict.fromkeys(names, pl.String)]
+    schemas: list[dict[str, Any]] = [dict.fromkeys(names, pl.String)]
     if options and options.layout != "matrix" and shape.names:
-        schemas.insert(0, {name: _type_of(role_of(name, options)) for name in names})
+        numbers = [name for name in names if role_of(name, options) in NUMBER_COLUMNS]
+        schemas.insert(0, schemas[0] | dict.fromkeys(numbers, pl.Float64))
     for schema in schemas:
         try:
             return pl.read_csv(
@@ -160,25 +163,10 @@ def _parse(data: bytes, source: str, shape: Shape, options: Options | None) -> p
     raise ScoreFileError(f"{source}: {cause}. Put cells that hold a quote mark in quotes.")
 
 
-def _type_of(role: str | None) -> Any:
-    if role is None:
-        return pl.String
-    return pl.Float64 if role in NUMBER_COLUMNS else pl.Categorical(pl.Categories.random())
-
-
-def _column(cells: pl.DataFrame, name: str) -> pl.Expr:
-    """A column by position, since `pl.col` reads some names as patterns."""
-    return pl.nth(cells.get_column_index(name))
-
-
-def _is_blank(cells: pl.DataFrame, name: str) -> pl.Expr:
-    column, dtype = _column(cells, name), cells[name].dtype
-    if isinstance(dtype, pl.Categorical):
-        if not (dtype.categories.to_series().str.strip_chars() == "").any():
-            return column.is_null()
-    elif dtype != pl.String:
+def _is_blank(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
         return column.is_null()
-    return column.cast(pl.String).str.strip_chars().fill_null("") == ""
+    return column.str.strip_chars().fill_null("") == ""
 
 
 def _require_whole_rows(data: bytes, source: str, shape: Shape) -> None:
@@ -209,9 +197,7 @@ def _require_whole_rows(data: bytes, source: str, shape: Shape) -> None:
 def _without_formula_guards(cells: pl.DataFrame) -> pl.DataFrame:
     guarded = f"^'({GUARDED_FORMULA})"
     cells = cells.with_columns(
-        column.cast(pl.String).str.replace(guarded, "$1")
-        for column in cells
-        if not column.dtype.is_numeric()
+        column.str.replace(guarded, "$1") for column in cells if column.dtype == pl.String
     )
     cells.columns = distinct_names(re.sub(guarded, r"\1", name) for name in cells.columns)
     return cells
