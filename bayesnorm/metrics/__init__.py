@@ -18,14 +18,18 @@ from bayesnorm.metrics.figures import (
     wer,
     wer_threshold,
 )
+from bayesnorm.metrics.intervals import Interval, det_band, difference, interval, per_model
 from bayesnorm.metrics.roc import Roc
 
 __all__ = [
+    "Interval",
     "Roc",
     "bayes_error",
     "cllr",
     "dcf",
     "det",
+    "det_band",
+    "difference",
     "eer",
     "eer_threshold",
     "epc",
@@ -34,8 +38,10 @@ __all__ = [
     "fnmr",
     "fnmr_at_fmr",
     "hter",
+    "interval",
     "min_cllr",
     "min_dcf",
+    "per_model",
     "pooled_det",
     "pooled_epc",
     "relative_change",
