@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayesnorm.cli import main
+
+SMALL = """model,label,score
+a,impostor,0
+a,impostor,1
+b,impostor,2
+b,impostor,4
+a,genuine,3
+a,genuine,5
+b,genuine,6
+b,genuine,
+b,spoof,9
+"""
+
+
+@pytest.fixture
+def evaluate(tmp_path, capsys):
+    def run(content, *flags):
+        (path := tmp_path / "scores.csv").write_text(content)
+        status = main(["evaluate", str(path), *flags])
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out) if "--json" in flags else out
+
+    return run
+
+
+def test_every_row_is_accounted_for(evaluate):
+    result = evaluate(SMALL, "--json", "--threshold", "3.5")
+    counts = [result[f"n_{name}"] for name in ("genuine", "impostor", "models")]
+    assert counts == [3, 4, 2]
+    assert (result["n_failures_to_acquire"], result["set_aside"]) == (1, {"spoof": 1})
+    figures = [result[name] for name in ("eer", "rocch_eer", "cllr", "min_cllr")]
+    assert figures == pytest.approx([0.29167, 0.14286, 1.48391, 0.28736], abs=6e-6)
+    assert result["fnmr_at_fmr"] == {"0.01": None, "0.001": None}
+    assert result["at_threshold"]["false_matches"] == 1
+
+
+def test_the_text_gives_counts_with_rates(evaluate):
+    text = evaluate(SMALL, "--threshold", "3.5")
+    for expected in ("FMR 25.0% (1/4)", "acquire: 12.5% (1/8)", "Set aside (spoof): 1", "too few"):
+        assert expected in text
+
+
+def test_a_normalized_column_is_judged_beside_raw_distances(evaluate):
+    model, subject = np.indices((8, 8)).reshape(2, -1)
+    llr = np.where(model == subject, 2.0, -2.0)
+    columns = {"model": model, "probe_subject": subject, "score": model - llr, "normalized": llr}
+    content = pd.DataFrame(columns).to_csv(index=False)
+    result = evaluate(content, "--json", "--distance", "--intervals")
+    assert (result["judged"], result["eer"], result["raw"]["eer"]) == ("normalized", 0, 0.25)
+    assert result["eer_minus_raw"]["high"] < 0 < result["eer_interval"]["high"]
+    text = evaluate(content, "--distance", "--intervals")
+    assert "Judging the column 'normalized'" in text
+    assert "from 8 people" in text
+    assert evaluate(content, "--json", "--distance", "--score", "score")["eer"] == 0.25
+    assert "--distance" in evaluate(content)
+
+
+def test_one_class_is_an_error(evaluate):
+    assert "no impostor" in evaluate("model,label,score\na,genuine,1\na,genuine,2\n")
