@@ -93,7 +93,7 @@ class Roc:
 
         lower, upper = -np.inf, self._above_all()
         for scores in (genuine.scores, impostor.scores):
-            crossing = bisect_right(scores, 0, key=gap)
+            crossing = bisect_right(scores, 0.0, key=gap)
             if crossing > 0:
                 lower = max(lower, scores[crossing - 1])
             if crossing < len(scores):

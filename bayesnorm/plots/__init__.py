@@ -1,0 +1,21 @@
+"""Plots of scores, error curves and models.
+
+Each draws on `ax` if given, or else on a new figure, and returns the axes. None touches pyplot or
+Matplotlib's settings: keep a result with `save(ax.figure, path)`.
+"""
+
+from bayesnorm.plots.curves import bayes_error, det, epc, pooled_det, pooled_epc, relative_change
+from bayesnorm.plots.distributions import score_distributions
+from bayesnorm.plots.style import panels, save
+
+__all__ = [
+    "bayes_error",
+    "det",
+    "epc",
+    "panels",
+    "pooled_det",
+    "pooled_epc",
+    "relative_change",
+    "save",
+    "score_distributions",
+]

@@ -1,0 +1,56 @@
+"""Each model's score distributions."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from numpy.typing import ArrayLike
+
+from bayesnorm.metrics.intervals import scores_of
+from bayesnorm.plots import style
+from bayesnorm.trials import as_trials, require_both_classes
+
+DEVIATES = np.linspace(-3.5, 3.5, 57)
+
+
+def score_distributions(
+    trials: Any, scores: str | ArrayLike = "score", *, most: int = 200, ax: Axes | None = None
+) -> Axes:
+    """A Gaussian fit to each model's genuine and impostor scores: Fig. 1 of the MS-LLR paper.
+
+    The better a normaliser, the more the curves of one class coincide. Where a model has too few
+    scores of a class for a curve (under three, or all equal), a tick marks their mean.
+
+    Parameters
+    ----------
+    trials : path or DataFrame
+    scores : str or array_like
+        The column to show, or one score per trial, such as the result of `norm.normalize`.
+    most : int
+        Draw at most so many models, evenly spread from the lowest mean to the highest.
+    """
+    trials = as_trials(trials)
+    trials = trials.assign(score=scores_of(trials, scores))
+    require_both_classes(trials)
+    ax, peaks = style.axes(ax, "Score", "Density"), []
+    for label, colour in (("impostor", style.IMPOSTOR), ("genuine", style.GENUINE)):
+        by_model = trials[trials["label"] == label].groupby("model", observed=True)["score"]
+        fits = by_model.agg(["mean", "std", "count"]).dropna(subset="mean")
+        mean, spread, count = fits.to_numpy()[style.spread_out(fits["mean"], most)].T
+        curved = (count >= 3) & (spread > 0)
+        x = mean[curved, None] + spread[curved, None] * DEVIATES
+        y = np.exp(-(DEVIATES**2) / 2) / (np.sqrt(2 * np.pi) * spread[curved, None])
+        alpha = float(np.clip(3 / np.sqrt(len(mean)), 0.15, 0.9))
+        shown = f"{len(mean):,} of " if len(mean) < len(fits) else ""
+        curves = LineCollection(list(np.stack([x, y], axis=-1)), colors=colour, linewidths=0.8)
+        curves.set(alpha=alpha, label=f"{label} ({shown}{len(fits):,} models)")
+        ax.add_collection(curves)
+        foot = ax.get_xaxis_transform()
+        ax.vlines(mean[~curved], 0, 0.06, transform=foot, color=colour, alpha=alpha)
+        ax.update_datalim(np.column_stack([mean, np.zeros_like(mean)]))
+        peaks += [np.quantile(y.max(axis=1), 0.9)] if curved.any() else []
+    ax.autoscale_view()
+    ax.set_ylim(0, 1.4 * max(peaks, default=1))
+    style.legend(ax, "upper right")
+    return ax
