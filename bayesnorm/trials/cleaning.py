@@ -12,10 +12,11 @@ from bayesnorm.trials import limits
 from bayesnorm.trials.columns import choose_score, find_columns, fold, missing_column
 from bayesnorm.trials.ids import as_ids, compact, concatenate
 from bayesnorm.trials.keys import join_key, require_no_repeats
-from bayesnorm.trials.options import ID_COLUMNS, NUMBER_COLUMNS, Options
+from bayesnorm.trials.options import COLUMNS, ID_COLUMNS, NUMBER_COLUMNS, Options
 from bayesnorm.trials.subjects import (
     add_subjects,
     labels_from_subjects,
+    require_claims_on_clients,
     require_labels_match_subjects,
 )
 from bayesnorm.trials.table import IN_MEMORY, Table, is_polars, row_error
@@ -64,6 +65,8 @@ def clean(
         _require_impostors_ids(trials, tables)
         if "probe_subject" in trials:
             require_labels_match_subjects(trials, tables)
+        if tables[0].layout == "xm2vts" and not options.layout:
+            require_claims_on_clients(trials, tables[0])
         require_no_repeats(trials, tables)
 
     trials = trials.reset_index(drop=True)
@@ -89,7 +92,9 @@ def _interpret(
 
     def convert(role: str) -> Any:
         if role in NUMBER_COLUMNS:
-            return read_numbers(table, found[role], decimal_comma=options.decimal_comma)
+            numbers = read_numbers(table, found[role], decimal_comma=options.decimal_comma)
+            # A view of the caller's column is read-only; the column itself is copied on write.
+            return numbers if numbers.flags.writeable else table.cells[found[role]].astype(float)
         if role == "label":
             return read_labels(table, found[role], strict=labelled)
         return as_ids(table.cells[found[role]], missing_ok=True)
@@ -104,7 +109,7 @@ def _interpret(
         if own := {role: converted[role] for role in found if found[role] == name}:
             columns |= own
         else:
-            columns[f"{name}_original" if name in found else name] = _other_column(table, name)
+            columns[f"{name}_original" if name in COLUMNS else name] = _other_column(table, name)
     if (missing := columns["model"].isna()).any():
         raise table.error("the model id is missing.", int(missing.argmax()))
     return pd.DataFrame(columns, copy=False)

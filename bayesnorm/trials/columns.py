@@ -39,18 +39,19 @@ def role_of(name: str, options: Options) -> str | None:
     """The trial column that a name suggests."""
     folded = fold(name)
     for role, own in options.named.items():
-        if folded == fold(own):
+        if own and folded == fold(own):
             return role
     return "score" if folded in _SCORE_NAMES else _ROLES.get(folded)
 
 
 def find_columns(table: Table, options: Options) -> dict[str, str]:
     """The table's column for each trial column that it has, apart from the score."""
-    named = {role: _find(table, own) for role, own in options.named.items()}
+    named = {role: _find(table, own) for role, own in options.named.items() if own}
     found = {role: name for role, name in named.items() if name is not None}
     free = {fold(name) for name in table.names if name not in found.values()}
     for role, aliases in _ALIASES.items():
-        if role not in found and (alias := next((a for a in aliases.split() if a in free), None)):
+        alias = next((alias for alias in aliases.split() if alias in free), None)
+        if alias and role not in found and options.named.get(role, True):
             found[role] = _require(table, alias)
     found.pop("score", None)
     for stand_in in ("enrolment", "model_subject"):
@@ -61,7 +62,7 @@ def find_columns(table: Table, options: Options) -> dict[str, str]:
 
 def require_named_columns(tables: list[Table], options: Options) -> None:
     """Raise if a column that the user named is in none of the tables."""
-    for own in options.named.values():
+    for own in filter(None, options.named.values()):
         if not any(_find(table, own) is not None for table in tables):
             _require(tables[0], own)
 

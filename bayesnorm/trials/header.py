@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bayesnorm.trials.columns import role_of
 from bayesnorm.trials.options import Options
-from bayesnorm.trials.values import is_label, is_no_number, is_number
+from bayesnorm.trials.values import is_integer, is_label, is_no_number, is_number
 
 SEPARATORS = ("\t", ";", ",", "|", " ")  # a space stands for any run of blanks
 
@@ -22,7 +22,7 @@ class Shape:
 def find_shape(lines: list[str], options: Options) -> Shape:
     lines = _without_remarks(lines, options)
     grids = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
-    separator = max(SEPARATORS, key=lambda mark: _merit(grids[mark], options))
+    separator = max(SEPARATORS, key=lambda mark: _merit(mark, grids[mark], options))
     grid = grids[separator]
     filled = [number for number, row in enumerate(grid) if any(row)]
     if not filled:
@@ -40,8 +40,9 @@ def find_shape(lines: list[str], options: Options) -> Shape:
         # Of equals take the lowest: titles stand above the header.
         top = max(reversed(above), key=lambda n: _known(grid[n], options), default=filled[0])
         by_position = options.layout or options.listed
-        foreign = top in above and not by_position and not _is_data(grid[top], options)
-        if top not in above or not (foreign or _known(grid[top], options) >= 2):
+        # Names that we do not know are still a header, where files usually have one.
+        enough = 2 if by_position or _is_data(grid[top], options) else int(separator == " ")
+        if top not in above or _known(grid[top], options) < enough:
             return Shape(separator, None, width or len(grid[filled[0]]), filled[0])
 
     names = grid[top]
@@ -75,12 +76,21 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _merit(grid: list[list[str]], options: Options) -> tuple[int, int]:
-    """A separator is good if it sets numbers or labels apart in most rows, and then many cells."""
+def _merit(separator: str, grid: list[list[str]], options: Options) -> tuple[int, int]:
+    """How well a separator suits the lines. Among equals, the first in SEPARATORS wins."""
     widths = [len(row) for row in grid if len(row) > 1 and _is_data(row, options)]
-    if 2 * len(widths) >= sum(map(any, grid)) - 3 and widths:
-        return 2, _usual(widths)
-    return 0, max((_known(row, options) + (len(row) > 1) for row in grid), default=0)
+    sets_values_apart = bool(widths) and 2 * len(widths) >= sum(map(any, grid)) - 3
+    width = _usual(widths or [len(row) for row in grid if any(row)])
+    if sets_values_apart or separator != " ":
+        headers = (row for row in grid if width - 1 <= len(row) <= width)
+        if width == len(options.listed) or any(_known(row, options) >= 2 for row in headers):
+            return 3, 0
+    if not sets_values_apart:
+        return 0, max((_known(row, options) + (len(row) > 1) for row in grid), default=0)
+    # Spaces are often part of a cell, and so are the commas of a text without points.
+    has_points = any("." in row[-1] for row in grid if row)
+    telling = separator != " " and (separator != "," or has_points)
+    return (2, 0) if telling and width >= 3 else (1, width)
 
 
 def _is_data(row: list[str], options: Options) -> bool:
@@ -89,7 +99,9 @@ def _is_data(row: list[str], options: Options) -> bool:
 
 
 def _known(row: list[str], options: Options) -> int:
-    """How many cells read like column names."""
+    """How many cells read like column names. None do beside a score."""
+    if any(is_number(cell) and not is_integer(cell) for cell in row):
+        return 0
     return sum(cell in options.listed or role_of(cell, options) is not None for cell in row[:100])
 
 

@@ -39,7 +39,7 @@ def require_no_repeats(trials: pd.DataFrame, tables: Sequence[Table]) -> None:
             tables,
             trials.index[named[again]],
             f"{_describe(trials, named[again])} repeats {table.place(position)}. "
-            "Remove one of the two.",
+            "Remove one, or pass --column probe= if that column does not identify probes.",
         )
 
 

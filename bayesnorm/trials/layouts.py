@@ -61,7 +61,9 @@ def name_columns(table: Table, options: Options, *, key: bool = False) -> Table:
         raise table.error(f"it has {len(table.names)} columns, but {len(names)} names were given.")
     if not names and table.has_header:
         return table
-    names = names or _layout_of(table, options, key).columns.split()
+    if not names:
+        layout = _layout_of(table, options, key)
+        table, names = replace(table, layout=layout.name), layout.columns.split()
     renamed = dict(zip(table.names, distinct_names(names), strict=True))
     cells = table.cells
     cells = cells.rename(renamed) if is_polars(cells) else cells.rename(columns=renamed)

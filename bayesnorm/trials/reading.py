@@ -42,8 +42,8 @@ def read_scores(
     prefer : str, optional
         The column to take as the score where the file leaves the choice open.
     columns : dict or list, optional
-        Your names for trial columns, like ``{"model": "user"}``, or a name for every column in
-        order.
+        Your names for trial columns, like ``{"model": "user"}``, where "" means that there is
+        none. Or a name for every column, in order.
     layout : str, optional
         The layout of a file with no header: "bob4", "bob5", "kaldi", "voxceleb", "wespeaker",
         "speechbrain" or "xm2vts". Or "matrix", for models down the side and probes on top.

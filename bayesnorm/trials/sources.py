@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -95,16 +96,13 @@ def _sheet_as_text(path: Path, source: str, sheet: str | None) -> bytes:
         _require_small_workbook(path, source)
         book = fastexcel.read_excel(path.read_bytes())
 
-        def load(name: str, dtype: "fastexcel.DType") -> pl.DataFrame:
-            return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-
         names = [name for name in book.sheet_names if sheet in (None, name)]
         if len(names) > 1:
-            names = [name for name in names if any(c.count() for c in load(name, "float"))]
+            names = [name for name in names if any(c.count() for c in _cells(book, name, "float"))]
         if len(names) != 1:
             sheets = some(book.sheet_names, 10)
             raise ScoreFileError(f"{source} has the sheets {sheets}. Choose one with --sheet NAME.")
-        text, numbers = load(names[0], "string"), load(names[0], "float")
+        text, numbers = _cells(book, names[0], "string"), _cells(book, names[0], "float")
     except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError) as error:
         raise _damaged(source, "xlsx workbook", error) from None
     # Read as text, numbers lose digits; read as numbers, ids like 007 lose zeros.
@@ -116,6 +114,17 @@ def _sheet_as_text(path: Path, source: str, sheet: str | None) -> bytes:
         for cells, values in zip(text, numbers, strict=True)
     )
     return exact.write_csv(separator="\t", include_header=False).encode()
+
+
+def _cells(book: Any, name: str, dtype: str) -> pl.DataFrame:
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+    if dtype != "string":
+        return sheet.to_polars()
+    batch, failed = sheet.to_arrow_with_errors()
+    cells = pl.DataFrame(batch)
+    for cell in failed.errors if failed else ():  # else #DIV/0! would pass for an empty cell
+        cells[cell.offset_position] = "#N/A" if "(NA)" in cell.detail else "#ERROR"
+    return cells
 
 
 def _require_small_workbook(path: Path, source: str) -> None:

@@ -75,6 +75,20 @@ def require_labels_match_subjects(trials: pd.DataFrame, tables: Sequence[Table])
         )
 
 
+def require_claims_on_clients(trials: pd.DataFrame, table: Table) -> None:
+    """Raise if the two id columns of an XM2VTS file are in the order that some loaders use."""
+    genuine = trials["label"].array.codes == GENUINE
+    clients, impostors = trials["model"][genuine].unique().tolist(), trials[~genuine]
+    if (
+        not impostors["model"].isin(clients).any()
+        and impostors["probe_subject"].isin(clients).any()
+    ):
+        raise table.error(
+            "its ids seem to be (claimed, true), where XM2VTS has (true, claimed). Name the "
+            "columns, like --columns model,probe_subject,score1,score2, or pass --layout xm2vts."
+        )
+
+
 def _owner(trials: pd.DataFrame) -> str:
     return "model_subject" if "model_subject" in trials else "model"
 

@@ -17,6 +17,7 @@ class Table:
     rows: Any  # what a message calls each row
     has_header: bool = True
     from_text: bool = False
+    layout: str | None = None  # the one that named the columns
 
     @property
     def names(self) -> list[str]:
@@ -56,6 +57,8 @@ def distinct_names(names: Iterable[object]) -> list[str]:
     seen: dict[str, None] = {}
     padding: dict[str, int] = {}
     for name in map(str, names):
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            name += " "  # Polars would take it for a pattern
         while (padded := name + " " * padding.get(name, 0)) in seen:
             padding[name] = padding.get(name, 0) + 1
         seen[padded] = None

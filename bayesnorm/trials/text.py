@@ -184,7 +184,7 @@ def _require_whole_rows(data: bytes, source: str, shape: Shape) -> None:
                 if len(row) > shape.width:
                     cause = "Put quotes around cells that hold the separator."
                 raise ScoreFileError(
-                    f"{source}, row {number}: {len(row)} cells where {shape.width} are expected. "
+                    f"{source}, row {number}: expected {shape.width} cells, found {len(row)}. "
                     + cause
                 )
     except csv.Error:

@@ -108,7 +108,7 @@ def _parse(cells: pd.Series, table: Table, name: str, decimal_comma: bool) -> Fl
     text = text.mask(text.isin(_NO_NUMBER), "nan")
     refuse(
         ~text.str.fullmatch(f"(?:{NUMBER}|nan|[+-]?inf|[+-]?infinity)"),
-        "is not a number. Correct it, or leave the cell empty for a failure to acquire.",
+        "is not a plain number. Write it like -1234.5, or leave it empty for a failure to acquire.",
     )
     commas = text.str.contains(",", regex=False)
     if commas.any():
