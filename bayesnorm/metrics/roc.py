@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesnorm.arguments import Floats, fraction, positive
+from bayesnorm.arguments import Floats, Integers, fraction, positive
 from bayesnorm.errors import InputError, InsufficientDataError
+from bayesnorm.metrics.hull import hull_vertices
 from bayesnorm.metrics.scores import SortedScores
 from bayesnorm.trials import check_orientation
 
@@ -44,6 +45,7 @@ class Roc:
         self.impostor = SortedScores("impostor", impostor, distance)
         self.sign = -1.0 if distance else 1.0
         self._hull: Hull | None = None
+        self._unweighted: dict[str, Any] = {}  # Shared with every reweighted copy.
         if check:
             check_orientation(
                 genuine=-self.genuine.scores if distance else self.genuine.scores,
@@ -122,21 +124,11 @@ class Roc:
         return not 0 < fmr * len(self.impostor.scores) < 1 - 1e-12
 
     def hull(self) -> Hull:
-        """The convex hull, by pooling adjacent violators.
-
-        Only a threshold on a genuine score can be a vertex, so the impostor scores between two
-        genuine ones enter as one count.
-        """
-        from scipy.optimize import isotonic_regression
-
         if self._hull is None:
-            edges = np.append(self.genuine.distinct, self._above_all())
-            if self.impostor.scores[0] < edges[0]:
-                edges = np.append(self.impostor.scores[0], edges)
-            missed, passed = self.genuine.below(edges), self.impostor.from_(edges)
-            genuine = np.diff(missed)
-            both = np.maximum(genuine - np.diff(passed), np.finfo(float).tiny)
-            vertices = isotonic_regression(genuine / both, weights=both).blocks
+            edges, genuine_below, impostor_below = self._corners()
+            missed = self.genuine.weight_of_lowest(genuine_below)
+            passed = self.impostor.total - self.impostor.weight_of_lowest(impostor_below)
+            vertices = hull_vertices(missed, passed)
             self._hull = Hull(
                 edges[vertices],
                 passed[vertices] / self.impostor.total,
@@ -178,8 +170,24 @@ class Roc:
 
     def thresholds(self) -> Floats:
         """Every distinct score and one threshold past them all, from lenient to strict."""
-        distinct = np.union1d(self.genuine.distinct, self.impostor.distinct)
+        distinct = np.union1d(self.genuine.scores, self.impostor.scores)
         return self.sign * np.append(distinct, self._above_all())
+
+    def _corners(self) -> tuple[Floats, Integers, Integers]:
+        """The thresholds that can be vertices, and how many scores of each class lie below them.
+
+        Besides the two ends, these are the genuine scores that come next after an impostor score.
+        """
+        if "corners" not in self._unweighted:
+            genuine, impostor = self.genuine.scores, self.impostor.scores
+            below = impostor.searchsorted(genuine)
+            first = np.flatnonzero(np.diff(below, prepend=0))
+            self._unweighted["corners"] = (
+                np.r_[min(genuine[0], impostor[0]), genuine[first], self._above_all()],
+                np.r_[0, first, len(genuine)],
+                np.r_[0, below[first], len(impostor)],
+            )
+        return self._unweighted["corners"]
 
     def _oriented(self, threshold: ArrayLike) -> Floats:
         return self.sign * as_threshold(threshold)

@@ -1,7 +1,6 @@
 """One class's scores, sorted once so that any count is a binary search."""
 
 from copy import copy
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -62,13 +61,11 @@ class SortedScores:
         other._weights, other._cumulative, other.total = weights, cumulative, cumulative[-1]
         return other
 
-    @cached_property
-    def distinct(self) -> Floats:
-        return self.scores[np.append(True, self.scores[1:] != self.scores[:-1])]
-
     def below(self, threshold: ArrayLike) -> Any:
         """The weight of the scores under each threshold."""
-        count = self.scores.searchsorted(threshold)
+        return self.weight_of_lowest(self.scores.searchsorted(threshold))
+
+    def weight_of_lowest(self, count: Any) -> Any:
         return count if self._cumulative is None else self._cumulative[count]
 
     def from_(self, threshold: ArrayLike) -> Any:
