@@ -73,10 +73,11 @@ class DiagonalGmm:
         points, means = (np.asarray(frames) - centre).T, self.means - centre
         precision = 1 / self.variances
         constant = (means**2 * precision + np.log(2 * np.pi * self.variances)).sum(axis=1)
-        joint = (means * precision) @ points - precision @ points**2 / 2
+        joint = np.hstack([means * precision, -precision / 2]) @ np.vstack([points, points**2])
         joint += (np.log(self.weights) - constant / 2)[:, None]
         peak = joint.max(axis=0)
-        return peak, np.exp(joint - peak)
+        joint -= peak
+        return peak, np.exp(joint, out=joint)
 
 
 class _ScikitMixture:

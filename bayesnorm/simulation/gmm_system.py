@@ -17,6 +17,7 @@ from bayesnorm.arguments import Floats, Integers
 from bayesnorm.gmm import DiagonalGmm, FrameStatistics
 
 FRAMES_PER_SOUND = 20
+BATCH = 16  # Recordings scored at once: few enough to stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +116,9 @@ class GmmSystem:
 
     def score(self, templates: Sequence[Template], recordings: Sequence[Floats]) -> Floats:
         """Every template against every recording, as a templates x recordings matrix."""
+        if len(recordings) > BATCH:
+            batches = range(0, len(recordings), BATCH)
+            return np.hstack([self.score(templates, recordings[i : i + BATCH]) for i in batches])
         frames = np.concatenate(recordings)
         lengths = np.array([len(recording) for recording in recordings])
         starts, background = lengths.cumsum() - lengths, self.background.log_likelihood(frames)

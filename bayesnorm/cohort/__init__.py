@@ -1,0 +1,18 @@
+"""Normalisers that need more than trials: cohort scores, or the matcher's GMMs.
+
+Each returns the trials with `score` normalised, ready for `bayesnorm.fit` or the metrics.
+"""
+
+from bayesnorm.cohort.norms import adaptive_s_norm, d_norm, h_norm, s_norm, t_norm, zt_norm
+from bayesnorm.gmm import DiagonalGmm, symmetric_kl
+
+__all__ = [
+    "DiagonalGmm",
+    "adaptive_s_norm",
+    "d_norm",
+    "h_norm",
+    "s_norm",
+    "symmetric_kl",
+    "t_norm",
+    "zt_norm",
+]

@@ -1,0 +1,231 @@
+"""T-, ZT-, S-, H- and D-norm."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Floats, Integers, some
+from bayesnorm.cohort.statistics import cohort_moments
+from bayesnorm.errors import InputError, UnknownModelError
+from bayesnorm.gmm import symmetric_kl
+from bayesnorm.metrics.resampling import model_owners
+from bayesnorm.trials import as_ids, as_trials, check_orientation, is_genuine
+
+
+def t_norm(
+    trials: Any, *, cohort_models: Any, top: int | None = None, distance: bool = False
+) -> pd.DataFrame:
+    """Test normalisation: standardise each score by its probe's scores against other models.
+
+    It removes what a probe adds to all its scores, such as noise and duration.
+
+    Parameters
+    ----------
+    trials : path or DataFrame
+        With `model`, `probe` and `score`. Labels are optional.
+    cohort_models : path or DataFrame
+        The scores of cohort models (`model`) against the same probes (`probe`). Models of the
+        claimed person are left out, trial by trial, so the enrolled models can be the cohort.
+    top : int, optional
+        Use only each probe's `top` best cohort scores.
+    distance : bool
+        Whether lower scores are more genuine, in every input.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The trials, with `score` normalised so that higher is more genuine, and the input's scores
+        as `raw_score`.
+    """
+    frame, cohort = _read(trials, distance), _read(cohort_models, distance)
+    return _result(frame, _by_probe(frame, cohort, top), distance)
+
+
+def zt_norm(
+    trials: Any,
+    *,
+    cohort_probes: Any,
+    cohort_models: Any,
+    cohort_cross: Any,
+    distance: bool = False,
+) -> pd.DataFrame:
+    """Z-norm, then T-norm against a cohort that is Z-normalised too.
+
+    Parameters
+    ----------
+    cohort_probes : path or DataFrame
+        The scores of the enrolled models (`model`) against cohort probes. Genuine rows, and rows
+        whose `probe_subject` owns the model, are left out.
+    cohort_cross : path or DataFrame
+        The same for the cohort models: their scores against the cohort probes.
+
+    The rest is as in `t_norm`.
+    """
+    frame, cohort = _read(trials, distance), _read(cohort_models, distance)
+    own = _by_model(frame, _read(cohort_probes, distance), "cohort_probes")
+    cohort = cohort[_ids(cohort, "probe", "cohort_models").isin(_ids(frame, "probe", "trials"))]
+    others = _by_model(cohort, _read(cohort_cross, distance), "cohort_cross")
+    return _result(frame, _by_probe(frame.assign(score=own), cohort.assign(score=others)), distance)
+
+
+def s_norm(
+    trials: Any,
+    *,
+    cohort_probes: Any,
+    cohort_models: Any,
+    top: int | None = None,
+    distance: bool = False,
+) -> pd.DataFrame:
+    """Symmetric normalisation: the mean of a score's Z-norm and its T-norm.
+
+    The parameters are those of `t_norm` and `zt_norm`. With `top`, it is `adaptive_s_norm`.
+    """
+    frame = _read(trials, distance)
+    by_model = _by_model(frame, _read(cohort_probes, distance), "cohort_probes", top=top)
+    by_probe = _by_probe(frame, _read(cohort_models, distance), top)
+    return _result(frame, (by_model + by_probe) / 2, distance)
+
+
+def adaptive_s_norm(
+    trials: Any, *, cohort_probes: Any, cohort_models: Any, top: int, distance: bool = False
+) -> pd.DataFrame:
+    """S-norm from only the `top` best cohort scores of the model, and the `top` best of the probe.
+
+    It suits a mixed cohort, much of which is unlike any one trial.
+    """
+    return s_norm(
+        trials, cohort_probes=cohort_probes, cohort_models=cohort_models, top=top, distance=distance
+    )
+
+
+def h_norm(
+    trials: Any, *, cohort_probes: Any, channel: str = "handset", distance: bool = False
+) -> pd.DataFrame:
+    """Handset normalisation: Z-norm from the cohort probes that share the trial's channel.
+
+    `channel` names the column, in both inputs, that holds the probe's handset or channel. The rest
+    is as in `zt_norm`.
+    """
+    frame = _read(trials, distance)
+    scores = _by_model(frame, _read(cohort_probes, distance), "cohort_probes", channel)
+    return _result(frame, scores, distance)
+
+
+def d_norm(
+    trials: Any, *, models: Mapping[Any, Any], background: Any, samples: int = 5000, seed: int = 0
+) -> pd.DataFrame:
+    """Distance normalisation: divide by the symmetric KL distance from model to background.
+
+    A GMM far from the background gives log-likelihood ratios of larger size, whoever speaks. D-norm
+    removes that with no impostor data (Ben, Blouet and Bimbot, 2002). It returns as `t_norm` does.
+
+    Parameters
+    ----------
+    trials : path or DataFrame
+        Their scores are log-likelihood ratios of model to background, per frame.
+    models : mapping
+        Each model's id and its GMM: a `DiagonalGmm`, or a fitted scikit-learn `GaussianMixture`.
+    background : GMM
+    samples : int
+        Frames drawn from each GMM to estimate a distance.
+    """
+    frame = _read(trials, distance=False)
+    gmms = dict(zip(as_ids(list(models)), models.values(), strict=True))
+    used = frame["model"].cat
+    if unknown := [name for name in used.categories if name not in gmms]:
+        raise UnknownModelError(f"models has no GMM for {some(unknown)}.")
+    distances = np.array(
+        [symmetric_kl(gmms[n], background, samples=samples, seed=seed) for n in used.categories]
+    )
+    if len(same := used.categories[distances < 1e-12]):
+        raise InputError(f"The GMM of {some(same)} is the background itself. Adapt it first.")
+    return _result(frame, frame["score"].to_numpy() / distances[used.codes], distance=False)
+
+
+def _read(source: Any, distance: bool) -> pd.DataFrame:
+    """Trials in which higher is more genuine."""
+    frame = as_trials(source, labelled=False)
+    if "label" in frame and frame["label"].isna().any():
+        # Spoofs would otherwise lose their mark here, or pass for impostors in a cohort.
+        frame = as_trials(source)
+    if "label" in frame:
+        scores, genuine = frame["score"].to_numpy(), is_genuine(frame)
+        check_orientation(genuine=scores[genuine], impostor=scores[~genuine], distance=distance)
+    return frame.assign(score=-frame["score"]) if distance else frame
+
+
+def _result(frame: pd.DataFrame, scores: Floats, distance: bool) -> pd.DataFrame:
+    given = -frame["score"] if distance else frame["score"]
+    # An earlier normaliser's column would be judged in place of the new scores.
+    frame = frame.drop(columns="normalized", errors="ignore")
+    return frame.assign(score=scores, raw_score=frame.get("raw_score", given))
+
+
+def _by_probe(trials: pd.DataFrame, cohort: pd.DataFrame, top: int | None = None) -> Floats:
+    # Only the claim may decide who is left out. Who gave the probe is unknown at test time.
+    owners = model_owners(cohort.drop(columns="label", errors="ignore"))
+    enrolled = model_owners(trials)
+    owners.update(enrolled)
+    members = cohort["model"].map(owners)
+    return _standardized(trials, cohort, "cohort_models", ["probe"], members, top)
+
+
+def _by_model(
+    trials: pd.DataFrame, cohort: pd.DataFrame, name: str, *keys: str, top: int | None = None
+) -> Floats:
+    if "label" in cohort:
+        cohort = cohort[~is_genuine(cohort)]
+    members = cohort.get("probe_subject", pd.Series(index=cohort.index, dtype=object))
+    return _standardized(trials, cohort, name, ["model", *keys], members, top)
+
+
+def _standardized(
+    trials: pd.DataFrame,
+    cohort: pd.DataFrame,
+    name: str,
+    keys: list[str],
+    members: pd.Series,
+    top: int | None,
+) -> Floats:
+    """Each score against the cohort scores that share its `keys` and are not its claimant's."""
+    if top is not None and not (isinstance(top, Integral) and top >= 2):
+        raise InputError(f"top must be a whole number of at least 2, not {top!r}.")
+    group, cohort_group = np.zeros(len(trials), np.int64), np.zeros(len(cohort), np.int64)
+    for key in keys:
+        ours, theirs, kinds = _numbered(_ids(trials, key, "trials"), _ids(cohort, key, name))
+        group = group * kinds + ours
+        cohort_group = np.where(theirs < 0, -1, cohort_group * kinds + theirs)
+    claimants = as_ids(trials["model"].map(model_owners(trials)))
+    claimant, person, _ = _numbered(claimants, as_ids(members, missing_ok=True))
+    rows = pd.DataFrame({"group": cohort_group, "person": person, "score": cohort["score"]})
+    rows = rows.dropna()
+    if rows.empty:
+        raise InputError(f"{name} has no impostor scores.")
+    count, mean, spread = cohort_moments(rows, group, claimant, top)
+    scores = trials["score"].to_numpy()
+    short = np.flatnonzero((count < (top or 2)) & ~np.isnan(scores))
+    if len(short):
+        where = " and ".join(f"{key} {str(trials[key].iloc[short[0]])!r}" for key in keys)
+        need = f"top={top} needs that many: lower it, or" if top else "It takes at least 2:"
+        raise InputError(
+            f"{name} has {count[short[0]]} scores for {where}, not counting the claimant's. "
+            f"{need} add cohort scores."
+        )
+    return (scores - mean) / spread
+
+
+def _ids(frame: pd.DataFrame, column: str, name: str) -> pd.Categorical:
+    if column not in frame or frame[column].isna().any():
+        raise InputError(
+            f"Every row of {name} needs a {column!r}, to match trials with the cohort."
+        )
+    return as_ids(frame[column])
+
+
+def _numbered(ours: pd.Categorical, theirs: pd.Categorical) -> tuple[Integers, Integers, int]:
+    """Both in the codes of `ours`, with -1 for an id that it lacks, and the number of codes."""
+    recode = np.append(ours.categories.get_indexer(theirs.categories), -1)
+    return ours.codes.astype(np.int64), recode[theirs.codes], len(ours.categories)
