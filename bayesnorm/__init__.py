@@ -11,7 +11,15 @@ __version__ = "0.1.0"
 _SUBMODULES = ("cohort", "errors", "metrics", "plots")
 _HOMES = {
     "BayesnormError": "errors",
+    "ClassPriors": "statistics.priors",
+    "Normalizer": "normalizers.normalizer",
+    "Priors": "statistics.priors",
+    "build_model": "normalizers.fitting",
+    "compare": "comparison",
+    "fit": "normalizers.fitting",
+    "load": "storage",
     "read_scores": "trials",
+    "simulate": "simulation.population",
 }
 
 __all__ = [*_HOMES, *_SUBMODULES]

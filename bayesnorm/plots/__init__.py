@@ -6,6 +6,7 @@ Matplotlib's settings: keep a result with `save(ax.figure, path)`.
 
 from bayesnorm.plots.curves import bayes_error, det, epc, pooled_det, pooled_epc, relative_change
 from bayesnorm.plots.distributions import score_distributions
+from bayesnorm.plots.models import shrinkage, zoo
 from bayesnorm.plots.style import panels, save
 
 __all__ = [
@@ -18,4 +19,6 @@ __all__ = [
     "relative_change",
     "save",
     "score_distributions",
+    "shrinkage",
+    "zoo",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
@@ -61,6 +62,8 @@ def legend(ax: Axes, loc: str = "best") -> None:
         shown = ax.legend(loc=loc, fontsize="small", edgecolor="none")  # type: ignore[call-overload]
         for handle in filter(None, shown.legend_handles):
             handle.set_alpha(max(handle.get_alpha() or 1, 0.6))
+            if isinstance(handle, Line2D):
+                handle.set_markersize(5)
 
 
 def percent_ticks(axis: Axis, ticks: Iterable[float] | None = None) -> None:
@@ -85,7 +88,7 @@ def probit(rate: ArrayLike) -> Floats:
 
 def spread_out(values: ArrayLike, most: int) -> Integers:
     """The positions of at most `most` of `values`, even in rank and with both extremes."""
-    order = np.argsort(values, kind="stable")
+    order = np.argsort(np.asarray(values), kind="stable")
     return order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
 
 
