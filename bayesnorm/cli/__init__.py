@@ -12,7 +12,7 @@ from importlib import import_module
 from bayesnorm import __version__
 from bayesnorm.errors import BayesnormError
 
-COMMANDS = ("evaluate", "compare")
+COMMANDS = ("score", "evaluate", "compare")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -92,7 +92,8 @@ def test_an_empty_partition_is_opt_in():
 def test_frames_do_not_load_polars():
     code = (
         "import sys; from bayesnorm.trials import as_trials;"
-        "as_trials({'model': ['a'], 'label': [1], 'score': [1]}); assert 'polars' not in sys.modules"
+        "as_trials({'model': ['a'], 'label': [1], 'score': [1]});"
+        "assert 'polars' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
