@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from itertools import islice
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,13 @@ def positive(name: str, value: object) -> float:
     if isinstance(value, Real) and 0 < float(value) < np.inf:
         return float(value)
     raise InputError(f"{name} must be a positive number, not {value!r}.")
+
+
+def whole(name: str, value: object, *, least: int = 0) -> int:
+    """Return `value` if it is a whole number from `least` up."""
+    if isinstance(value, Integral) and least <= int(value) < 2**63:
+        return int(value)
+    raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

@@ -1,10 +1,13 @@
 """Saved fits and thresholds: one netCDF file each, with a kind and a format version."""
 
 import json
-from importlib import import_module
+from collections.abc import Mapping
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayesnorm import __version__
@@ -20,6 +23,13 @@ _KINDS = {
     "classical-normalizer": ("normalizers.classical", "ClassicalNormalizer"),
     "threshold": ("thresholds.threshold", "Threshold"),
 }
+
+
+def versions(*libraries: str) -> dict[str, str]:
+    """The versions to record with a result: ours, NumPy's, SciPy's and those of `libraries`."""
+    return {"bayesnorm": __version__} | {
+        name: metadata.version(name) for name in ("numpy", "scipy", *libraries)
+    }
 
 
 def save(path: FilePath, kind: str, settings: dict[str, Any], groups: dict[str, Any]) -> None:
@@ -66,6 +76,17 @@ def load(path: FilePath) -> Any:
             raise SavedFileError(
                 f"{path} is not a whole bayesnorm file: it is truncated, damaged or of another kind."
             ) from error
+
+
+def as_group(columns: pd.DataFrame | Mapping[str, Any]) -> xr.Dataset:
+    """A table as a netCDF group; `as_frame` is the inverse."""
+    arrays = {name: np.asarray(values) for name, values in columns.items()}
+    return xr.Dataset({name: ("row", values) for name, values in arrays.items()})
+
+
+def as_frame(group: xr.DataTree | xr.DataArray) -> pd.DataFrame:
+    """The table that `as_group` saved."""
+    return pd.DataFrame({k: v.values for k, v in group.data_vars.items() if v.dims == ("row",)})
 
 
 def _class_of(header: dict[Any, Any], path: FilePath) -> tuple[str, str]:

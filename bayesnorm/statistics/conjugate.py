@@ -88,11 +88,10 @@ def update(population: Population, sums: Sums) -> Belief:
     return Belief(location, strength, nu + sums.trials, scatter)
 
 
-def _cell_sums(population: Population, moments: Any) -> Sums:
-    rho = population.rho[..., moments.label]
-    rows = cluster_sums(
-        rho, moments.size, moments.count, moments.total, moments.squares, moments.within
-    )
+def cell_sums(rho: Array, moments: Any) -> Sums:
+    """The sums of each cell of `moments`, given each label's correlation."""
+    columns = moments.size, moments.count, moments.total, moments.squares, moments.within
+    rows = cluster_sums(rho[..., moments.label], *columns)
     return Sums(moments.trials, *map(moments.by_cell, rows[1:]))
 
 
@@ -100,7 +99,7 @@ def per_cell(population: Population, moments: Any, labels: Array = None) -> tupl
     """The population's parameters and the sums of `moments`, both with one value per cell."""
     if labels is None:
         labels = np.tile([0, 1], moments.models)
-    return population.select((..., labels)), _cell_sums(population, moments)
+    return population.select((..., labels)), cell_sums(population.rho, moments)
 
 
 def beliefs(population: Population, moments: Any) -> Belief:

@@ -1,6 +1,6 @@
 """Sufficient statistics of each model's scores, which merge by addition."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
@@ -88,6 +88,11 @@ class Moments:
         rows = np.arange(len(position)) + (first - np.cumsum(lengths) + lengths)[position]
         _, *others = (column[rows] for column in self.columns())
         return type(self)(cell_of(position, self.cell[rows] % 2), *others)
+
+    def chunks(self, models: int) -> Iterator[Self]:
+        """Consecutive tables of at most so many models."""
+        for start in range(0, self.models, models):
+            yield self.take(np.arange(start, min(start + models, self.models)))
 
     @cached_property
     def trials(self) -> Floats:

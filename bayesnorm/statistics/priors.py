@@ -1,6 +1,7 @@
 """Priors of the population's parameters, on the standardised, warped score axis."""
 
 from dataclasses import astuple, dataclass, field, fields, replace
+from typing import Self
 
 import numpy as np
 
@@ -59,6 +60,19 @@ class Priors:
 
     impostor: ClassPriors = field(default_factory=ClassPriors)
     genuine: ClassPriors = field(default_factory=ClassPriors)
+
+    @classmethod
+    def of(cls, given: object) -> Self:
+        """`given` as priors. It may also be None, or nested dicts with the same names."""
+        if isinstance(given, cls):
+            return given
+        try:
+            nested = dict(given or {})  # type: ignore[call-overload]
+            return cls(**{label: ClassPriors(**pairs) for label, pairs in nested.items()})
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"priors must be like {{'genuine': {{'gamma': (8, 2)}}}} or a Priors: {error}"
+            ) from None
 
     def resolve(self, moments: Moments) -> dict[str, Floats]:
         """Every prior as an array of (number, label), with defaults that suit this design."""

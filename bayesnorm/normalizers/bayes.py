@@ -1,0 +1,138 @@
+"""The hierarchical normaliser: log ratios of posterior-predictive densities."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesnorm.arguments import Floats, Integers
+from bayesnorm.normalizers import summaries, tables
+from bayesnorm.normalizers.method import HeldOut, Method
+from bayesnorm.normalizers.normalizer import Normalizer
+from bayesnorm.statistics.axis import Axis
+from bayesnorm.statistics.block import Block
+from bayesnorm.statistics.conjugate import Population, beliefs
+from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, Moments
+from bayesnorm.statistics.warp import Warp
+
+
+@dataclass(frozen=True, eq=False)
+class BayesMethod(Method):
+    """`population` is the posterior's median, and `mixture` stands for all its draws."""
+
+    warp: Warp
+    mixture: tables.Mixture
+    idata: xr.DataTree
+    priors: dict[str, Floats]
+
+    @classmethod
+    def learn(
+        cls, axis: Axis, warp: Warp, moments: Moments, idata: xr.DataTree, priors: dict[str, Floats]
+    ) -> Self:
+        draws = Population.of_posterior(idata["posterior"])
+        typical = Population(*np.median(draws, axis=1))
+        mixture = tables.Mixture.condense(draws, typical, moments)
+        return cls("bayes", axis, typical, warp, mixture, idata, priors)
+
+    @cached_property
+    def draws(self) -> Population:
+        return Population.of_posterior(self.idata["posterior"])
+
+    def values(self, scores: Floats) -> Floats:
+        return self.warp.values(self.axis.standard(scores))
+
+    def place(self, scores: Floats) -> Floats:
+        return self.warp(self.axis.standard(scores))
+
+    def scores(self, values: Floats) -> Floats:
+        """The inverse of `place`."""
+        return self.axis.score(self.warp.inverse(values))
+
+    def moments(self, block: Block) -> Moments:
+        return self.warp.moments(block, self.axis.standard(block.score))
+
+    def curves(self, moments: Moments, block: Block | None = None) -> np.ndarray:
+        return tables.tabulate(self.mixture, self.population, moments)
+
+    def read(self, curves: np.ndarray, scores: Floats, codes: Integers, rows: Integers) -> Floats:
+        return tables.read(curves, self.warp.table, self.axis, scores, codes, rows)
+
+    def optimism(self, held_out: HeldOut) -> Floats:
+        """Leaving a cluster out changes only its own class's density."""
+        block, rows = held_out.block, held_out.rows
+        fitted = beliefs(self.population, held_out.moments)
+        means, genuine = fitted.location.reshape(-1, 2)[block.model[rows]], block.genuine[rows]
+        # Beyond a class's own mean, on its safe side, the curve is a repair rather than a ratio.
+        value = np.maximum(held_out.values[rows], means[:, IMPOSTOR])
+        value = np.where(genuine, np.minimum(value, means[:, GENUINE]), value)
+        without = held_out.belief(self.population).log_density(value)
+        gain = fitted.select(block.cell[rows]).log_density(value) - without
+        return np.where(genuine, -gain, gain)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        mixture = self.mixture.draws._asdict() | {"weight": self.mixture.weight}
+        groups = {
+            "idata": self.idata,
+            "mixture": xr.Dataset({k: (("draw", "label"), v) for k, v in mixture.items()}),
+        }
+        priors = {name: pairs.tolist() for name, pairs in self.priors.items()}
+        return {"warp": asdict(self.warp), "priors": priors}, groups
+
+
+class BayesNormalizer(Normalizer):
+    """The default normaliser, with the posterior behind it."""
+
+    kind = "bayes-normalizer"
+    rule: BayesMethod
+
+    @property
+    def idata(self) -> xr.DataTree:
+        """The population's posterior in ArviZ's schema, on the standardised, warped axis."""
+        return self.rule.idata.copy(deep=True)
+
+    def model_parameters(self, models: Any = None, *, prob: float = 0.9) -> xr.Dataset:
+        """Each model's posterior, by `model` and `label`, in the matcher's units.
+
+        Returns
+        -------
+        xarray.Dataset
+            Posterior medians of `mean`, `scale`, `gamma1` and `gamma2`, each with `_lower` and
+            `_upper`; `own_mean`, the model's unpooled estimate; `population_mean`; and `trials`.
+            The gammas are the learned weights of a model's own mean and variance. Where the warp
+            bends, `mean` is the score's median and `scale` half of its central 68%.
+        """
+        return summaries.model_parameters(self, models, prob)
+
+    def interval(self, scores: Any, models: Any, *, prob: float = 0.9) -> tuple[Floats, Floats]:
+        """A credible interval for the LLR that knowing each model's true parameters would give.
+
+        `normalize` averages densities, not LLRs, so far out in a tail it is more cautious than
+        this whole interval.
+        """
+        return summaries.llr_interval(self, scores, models, prob)
+
+    def zoo(self, *, share: float = 0.05) -> xr.Dataset:
+        """Each model's posterior probability of being a `goat` or a `lamb`.
+
+        A goat's genuine mean is in the population's worst `share`, as is a lamb's impostor mean.
+        """
+        return summaries.zoo(self, share)
+
+    def wolves(self, *, share: float = 0.05) -> pd.DataFrame:
+        """Impostors, most dangerous first, with the probability that each is a `wolf`.
+
+        A wolf's average held-out residual, `strength`, is in the population's highest `share`.
+        """
+        return summaries.wolves(self, share)
+
+    @classmethod
+    def _restore_rule(cls, shared: tuple, settings: dict[str, Any], tree: xr.DataTree) -> Method:
+        saved = tree["mixture"]
+        mixture = tables.Mixture(Population.of_posterior(saved), saved["weight"].values)
+        groups = {name: group.to_dataset() for name, group in tree["idata"].children.items()}
+        priors = {name: np.array(pairs) for name, pairs in settings["priors"].items()}
+        idata = xr.DataTree.from_dict(groups)
+        return BayesMethod(*shared, Warp(**settings["warp"]), mixture, idata, priors)

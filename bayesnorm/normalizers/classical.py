@@ -1,0 +1,194 @@
+"""The MS-LLR paper's normalisers: fixed weights and point estimates. Numbers are its equations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from bayesnorm.arguments import Flags, Floats, Integers, fraction
+from bayesnorm.errors import InputError
+from bayesnorm.normalizers.method import HeldOut, Method
+from bayesnorm.normalizers.normalizer import Normalizer
+from bayesnorm.normalizers.quadratic import Curve, log_ratio
+from bayesnorm.statistics.axis import Axis
+from bayesnorm.statistics.block import Block
+from bayesnorm.statistics.conjugate import Population, Sums, cell_sums
+from bayesnorm.statistics.moments import GENUINE, Moments
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "raw": {},
+    "z": {},
+    "eer": {},
+    "eer-empirical": {},
+    "midpoint": {},
+    "f": {"gamma": 0.5},
+    "ms-llr": {  # (10)
+        "gamma1_impostor": 1.0,
+        "gamma2_impostor": 1.0,
+        "gamma1_genuine": 0.5,
+        "gamma2_genuine": 0.0,
+        "monotone": True,
+    },
+}
+_UNCORRELATED = np.zeros(2)
+# In standard units: below this, a variance is only the rounding error of tied scores.
+_NO_VARIANCE = 1e-12
+# F-norm's denominator, as a share of the distance between the two pooled means.
+_LEAST_SEPARATION = 0.05
+_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class ClassicalMethod(Method):
+    """`pooled_variance` is each class's variance over all models; `population.mu` is its mean."""
+
+    pooled_variance: Floats
+    options: dict[str, Any]
+
+    @classmethod
+    def learn(cls, name: str, axis: Axis, moments: Moments, options: dict[str, Any]) -> Self:
+        trials, _, total, squares = (x.reshape(-1, 2) for x in cell_sums(_UNCORRELATED, moments))
+        mean, pooled = _mean_and_variance(trials.sum(0), total.sum(0), squares.sum(0))
+        pooled = np.where(pooled > _NO_VARIANCE, pooled, 1.0)
+        freedom = np.maximum(trials - 1, 0)
+        within = (_mean_and_variance(trials, total, squares)[1] * freedom).sum(0)
+        within /= np.maximum(freedom.sum(0), 1)
+        typical = np.sqrt(np.where(within > _NO_VARIANCE, within, pooled))
+        # So weak a population that a model's predictive is Z-norm, unless it has next to no scores.
+        population = Population(mean, typical, np.ones(2), np.full(2, 4.0), np.array([0.5, 0.25]))
+        return cls(name, axis, population, pooled, options)
+
+    @property
+    def monotone(self) -> bool:
+        return bool(self.options.get("monotone", True))
+
+    def moments(self, block: Block) -> Moments:
+        return block.moments(self.values(block.score))
+
+    def curves(self, moments: Moments, block: Block | None = None) -> Floats:
+        sums = Sums(*(x.reshape(-1, 2) for x in cell_sums(_UNCORRELATED, moments)))
+        curve = self._curve(sums)
+        if self.name == "eer-empirical" and block is not None:
+            everything = np.ones(len(block.score), bool)
+            curve = Curve(self._empirical_thresholds(block, everything, curve.origin))
+        elif self.name == "eer-empirical" and moments.trials.any():
+            raise InputError(
+                "Empirical EER-norm needs all of a model's trials at once. Enrol them together, "
+                "with replace=True."
+            )
+        return np.column_stack(np.broadcast_arrays(*curve, sums.trials[:, 0])[:-1])
+
+    def read(self, curves: Floats, scores: Floats, codes: Integers, rows: Integers) -> Floats:
+        similarity, row = self.axis.similarity(scores), rows[codes]
+        if self.name == "raw":
+            return similarity.copy()
+        used = len(Curve._fields) if self.name == "ms-llr" else 2
+        return Curve(*(column.take(row) for column in curves.T[:used]))(similarity)
+
+    def optimism(self, held_out: HeldOut) -> Floats:
+        block, rows = held_out.block, held_out.rows
+        if self.name == "raw":
+            return np.zeros(len(rows))
+        whole = cell_sums(_UNCORRELATED, held_out.moments)
+        sums = Sums(*(values.reshape(-1, 2)[block.model[rows]] for values in whole))
+        without = block.held_out_sums(held_out.values, held_out.moments, _UNCORRELATED, rows)
+        for both, own in zip(sums, without, strict=True):
+            both[np.arange(len(rows)), block.cell[rows] % 2] = own
+        curve = self._curve(sums)
+        if self.name == "eer-empirical":
+            curve = Curve(self._cross_fitted_thresholds(block, rows, curve.origin))
+        return curve(self.axis.similarity(block.score[rows])) - held_out.normalized
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"pooled_variance": self.pooled_variance.tolist(), "options": self.options}, {}
+
+    def _curve(self, sums: Sums) -> Curve:
+        """`sums` are by model and label. What a model cannot show is taken from all models."""
+        centre, unit = self.axis.centre, self.axis.unit
+        mean, variance = _mean_and_variance(sums.trials, sums.total, sums.squares)
+        pooled_mean = centre + unit * self.population.mu
+        mean = np.where(sums.trials > 0, centre + unit * mean, pooled_mean)
+        variance = unit**2 * np.where(variance > _NO_VARIANCE, variance, self.population.s**2)
+        (impostor, genuine), (impostor_sd, genuine_sd) = mean.T, np.sqrt(variance).T
+        match self.name:
+            case "raw":
+                return Curve(0.0)
+            case "z":  # (3)
+                return Curve(impostor, 1 / impostor_sd)
+            case "eer" | "eer-empirical":  # (4), which also serves where (5) lacks a class
+                weight = genuine_sd / (impostor_sd + genuine_sd)
+                return Curve(weight * impostor + (1 - weight) * genuine)
+            case "midpoint":  # (6)
+                return Curve((impostor + genuine) / 2)
+            case "f":  # (7)
+                adapted = _blend(self.options["gamma"], genuine, pooled_mean[GENUINE])
+                least = _LEAST_SEPARATION * max(np.diff(pooled_mean)[0], 0.1 * unit)
+                return Curve(impostor, 1 / np.maximum(adapted - impostor, least))
+        gamma1, gamma2 = (
+            np.array([self.options[f"gamma{moment}_{label}"] for label in ("impostor", "genuine")])
+            for moment in (1, 2)
+        )
+        mean = _blend(gamma1, mean, pooled_mean)  # (8)
+        variance = _blend(gamma2, variance, unit**2 * self.pooled_variance)  # (9)
+        return log_ratio(mean, variance, self.monotone)
+
+    def _empirical_thresholds(self, block: Block, used: Flags, fallback: Floats) -> Floats:
+        """(5): per model, the midpoint between scores at which FMR and FNMR are closest."""
+        values = self.axis.similarity(block.score[used])
+        order = np.lexsort((values, block.model[used]))
+        values, model, genuine = values[order], block.model[used][order], block.genuine[used][order]
+        counts = np.bincount(block.cell[used], minlength=2 * len(fallback)).reshape(-1, 2)
+        before = np.cumsum(counts, axis=0) - counts
+        rejected = np.cumsum([~genuine, genuine], axis=1).T - before[model]
+        totals = counts[model]
+        # |FMR - FNMR| times both totals: whole numbers, so that ties are exact.
+        imbalance = np.abs((rejected * totals[:, ::-1]).sum(axis=1) - totals.prod(axis=1))
+        gaps = np.flatnonzero(
+            (np.diff(values) > 0) & (np.diff(model) == 0) & totals[1:].all(axis=1)
+        )
+        gaps = gaps[np.lexsort((imbalance[gaps], model[gaps]))]
+        best = gaps[np.unique(model[gaps], return_index=True)[1]]
+        thresholds = fallback.copy()
+        thresholds[model[best]] = (values[best] + values[best + 1]) / 2
+        return thresholds
+
+    def _cross_fitted_thresholds(self, block: Block, rows: Integers, fallback: Floats) -> Floats:
+        """An empirical threshold cannot be updated by subtraction, so people leave in folds."""
+        rank = np.lexsort((block.score, block.cell)).argsort().astype(np.uint64)
+        fold = np.where(block.genuine | (block.cluster_key == 0), rank, block.cluster_key) % _FOLDS
+        unknown = np.full(len(block.keys), np.nan)
+        by_fold = [self._empirical_thresholds(block, fold != k, unknown) for k in range(_FOLDS)]
+        thresholds = np.array(by_fold)[fold[rows].astype(int), block.model[rows]]
+        return np.where(np.isnan(thresholds), fallback, thresholds)
+
+
+class ClassicalNormalizer(Normalizer):
+    """Raw scores, or one of the MS-LLR paper's normalisers."""
+
+    kind = "classical-normalizer"
+
+    @classmethod
+    def _restore_rule(cls, shared: tuple, settings: dict[str, Any], tree: xr.DataTree) -> Method:
+        return ClassicalMethod(*shared, np.array(settings["pooled_variance"]), settings["options"])
+
+
+def resolve_options(name: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The method's defaults with `given` laid over them."""
+    if unexpected := given.keys() - OPTIONS[name].keys():
+        takes = ", ".join(OPTIONS[name]) or "no options"
+        raise InputError(f"Method {name!r} takes {takes}, not {', '.join(sorted(unexpected))}.")
+    return {
+        key: bool(value) if key == "monotone" else fraction(key, value, closed=True)
+        for key, value in (OPTIONS[name] | given).items()
+    }
+
+
+def _mean_and_variance(trials: Floats, total: Floats, squares: Floats) -> Sequence[Floats]:
+    mean = total / np.maximum(trials, 1)
+    return mean, np.where(trials > 1, (squares - mean * total) / np.maximum(trials - 1, 1), 0)
+
+
+def _blend(gamma: Any, own: Floats, pooled: Any) -> Floats:
+    return gamma * own + (1 - gamma) * pooled

@@ -1,0 +1,109 @@
+"""Finding each trial's model among the enrolled ones."""
+
+import operator
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Floats, Integers, some
+from bayesnorm.errors import InputError, UnknownModelError
+from bayesnorm.trials import as_ids
+from bayesnorm.trials.ids import positions
+
+Unknown = Literal["error", "average"]
+_ONLY = np.zeros(1, np.int8)
+_ONLY.flags.writeable = False
+
+
+class Located(NamedTuple):
+    """Flat scores, whose models are in `rows[codes]`, and the shape to give the result."""
+
+    scores: Floats
+    codes: Integers
+    rows: Integers
+    shape: tuple[int, ...]
+
+
+def as_numbers(scores: Any) -> Floats:
+    """Scores as float64, in which NaN is a failure to acquire."""
+    try:
+        numbers = np.asarray(scores, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Scores must be numbers: {error}.") from None
+    if np.isinf(numbers).any():
+        raise InputError("The scores hold an infinity. Write a missing score as NaN.")
+    return numbers
+
+
+def by_partition(function: Callable, scores: Any, models: Any, dtype: type, **options: Any) -> Any:
+    """`function(scores, models)` as a lazy Dask array or series, like `scores`."""
+    import dask
+    import dask.array as da
+
+    task = dask.delayed(partial(function, **options))  # sent to each worker once
+    scores = scores.data if hasattr(scores, "dims") else scores
+    if isinstance(scores, da.Array):
+        scores, models = da.broadcast_arrays(scores, da.asarray(models))
+        return da.map_blocks(operator.call, task, scores, models, dtype=dtype)
+    return scores.map_partitions(_on_series, models, task, meta=(None, dtype))
+
+
+def _on_series(scores: pd.Series, models: Any, function: Callable) -> pd.Series:
+    return pd.Series(function(scores, models), scores.index)
+
+
+class Roster:
+    """The enrolled models' ids. The row after the last stands for an average model."""
+
+    def __init__(self, ids: pd.Index) -> None:
+        self.ids = ids.rename("model")
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        return dict(zip(self.ids.tolist(), range(len(self.ids)), strict=True))
+
+    def rows(self, models: Any) -> Integers:
+        """The row of each of `models`, which must all be enrolled."""
+        codes, rows = self._find(models, "error")
+        return rows[codes]
+
+    def locate(self, scores: Any, models: Any, unknown: Unknown = "error") -> Located:
+        """Pair scores with models, which broadcast against each other."""
+        if unknown not in ("error", "average"):
+            raise InputError(f'unknown must be "error" or "average", not {unknown!r}.')
+        one_login = isinstance(scores, float) and isinstance(models, str) and abs(scores) < np.inf
+        if one_login and (row := self._row_of.get(models)) is not None:
+            return Located(np.array([scores]), _ONLY, np.array([row], np.int32), ())
+
+        numbers = as_numbers(scores)
+        codes, rows = self._find(models, unknown)
+        shape = (len(codes),) if isinstance(models, list | tuple) else np.shape(models)
+        if shape != numbers.shape:
+            try:
+                numbers, codes = np.broadcast_arrays(numbers, codes.reshape(np.shape(models)))
+            except ValueError:
+                raise InputError(
+                    f"There are scores of shape {numbers.shape} but models of shape {shape}."
+                ) from None
+            numbers, codes = numbers.copy(), codes.copy()
+        return Located(numbers.ravel(), codes.ravel(), rows, numbers.shape)
+
+    def _find(self, models: Any, unknown: Unknown) -> tuple[Integers, Integers]:
+        ids = as_ids(models)
+        if len(ids.categories) * 20 < len(self.ids):  # a few look-ups must not cost a pass over all
+            rows = np.array([self._row_of.get(name, -1) for name in ids.categories], np.int32)
+        else:
+            rows = positions(ids.categories, self.ids)
+        missing = rows < 0
+        if unknown == "error" and missing.any():
+            asked = np.bincount(ids.codes, minlength=len(rows)) > 0
+            if len(names := ids.categories[missing & asked]):
+                raise UnknownModelError(
+                    f"Model {some(names)} was never enrolled. Enrol it, or score it as an average "
+                    'model with unknown="average" (--unknown average).'
+                )
+        rows[missing] = len(self.ids)
+        return ids.codes, rows

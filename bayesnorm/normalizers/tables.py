@@ -1,0 +1,153 @@
+"""Each model's posterior-predictive LLR as a monotone table, and the kernel that reads it.
+
+Averaging two densities over thousands of draws is too slow for every score, so it is done once, at
+knots that crowd between a model's two means and thin out beyond them. A row of the table holds the
+knots' centre, their inverse width, the least slope, and the LLR at each knot.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
+
+import numba
+import numpy as np
+
+from bayesnorm.arguments import Floats, Integers
+from bayesnorm.normalizers.method import LEAST_SLOPE
+from bayesnorm.statistics.axis import HUGE, Axis
+from bayesnorm.statistics.conjugate import Belief, Population, beliefs
+from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, Moments
+from bayesnorm.statistics.quadrature import sparse_weights
+from bayesnorm.statistics.warp import interpolate, warp_one
+
+_STEPS = 96
+_HEADER = 3
+_ROW = _HEADER + _STEPS + 1
+# Knots are even in t / (1 + |t|), out to |t| = _SPAN widths from the centre.
+_SPAN = 3.0
+_EDGE = _SPAN / (1 + _SPAN)
+_EVEN = np.linspace(-_EDGE, _EDGE, _STEPS + 1)
+_KNOTS = _EVEN / (1 - np.abs(_EVEN))
+# As a share of the width: a narrower density could slip between two knots.
+_LEAST_SCALE = 0.025
+_DEVIATES = np.array([-12, -8, -6, -4.5, -3, -1.5, 0, 1.5, 3, 4.5, 6, 8, 12])
+_SCORES_PER_THREAD = 100_000
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A few weighted draws per label whose average density is that of all the draws."""
+
+    draws: Population
+    weight: Floats
+
+    @classmethod
+    def condense(cls, draws: Population, typical: Population, moments: Moments) -> Self:
+        """Match the densities of the most unusual models, and of one with no scores."""
+        belief = beliefs(typical, moments)
+        traits = np.hstack(
+            [np.reshape(x, (-1, 2)) for x in (belief.nu, belief.location, belief.scale)]
+        )
+        chosen = moments.take(np.union1d(traits.argmin(axis=0), traits.argmax(axis=0)))
+        rows = np.arange(chosen.models + 1)
+        probes = Moments.merge([(chosen, rows), (Moments.empty(1), rows[-1:])])
+        middle, each = beliefs(typical, probes), beliefs(draws, probes)
+        points = middle.location[:, None] + middle.scale[:, None] * _DEVIATES
+        density = np.exp(each.select((..., None)).log_density(points))
+        average = density.mean(axis=0)
+        matters = average > 1e-6 * average.max(axis=1, keepdims=True)
+
+        weights = np.zeros_like(draws.mu)
+        for label in (IMPOSTOR, GENUINE):
+            rows = matters[label::2]
+            ratios = (density[:, label::2][:, rows] / average[label::2][rows]).T
+            weights[:, label] = sparse_weights(ratios, np.ones(len(ratios)), 1, 0.002)
+        kept = np.argsort(-weights, axis=0)[: np.count_nonzero(weights, axis=0).max()], [0, 1]
+        return cls(draws.select(kept), weights[kept])
+
+    def log_density(self, belief: Belief, label: int, points: Floats) -> Floats:
+        """The posterior-predictive log density. `belief` is by draw and model, for this label."""
+        used = np.flatnonzero(self.weight[:, label])
+        terms = belief.select((used, ..., None)).log_density(points)
+        peak = terms.max(axis=0)
+        return peak + np.log(np.tensordot(self.weight[used, label], np.exp(terms - peak), 1))
+
+
+def tabulate(mixture: Mixture, typical: Population, moments: Moments) -> np.ndarray:
+    """A row for each model of `moments`."""
+    return np.concatenate([_rows(mixture, typical, chunk) for chunk in moments.chunks(64)])
+
+
+def _rows(mixture: Mixture, typical: Population, moments: Moments) -> np.ndarray:
+    middle = beliefs(typical, moments)
+    location, scale = middle.location.reshape(-1, 2), middle.scale.reshape(-1, 2)
+    gap = location[:, GENUINE] - location[:, IMPOSTOR]
+    centre = location.mean(axis=1).astype(np.float32)
+    inverse_width = (1 / (np.abs(gap) / 2 + 1.5 * scale.sum(axis=1))).astype(np.float32)
+    width = 1 / inverse_width.astype(float)
+    points = centre[:, None] + width[:, None] * _KNOTS
+
+    each = beliefs(mixture.draws, moments)
+    floor = each.nu * np.repeat(_LEAST_SCALE * width, 2) ** 2
+    each = each._replace(scatter=np.maximum(each.scatter, floor))
+    impostor, genuine = (
+        mixture.log_density(each.select((..., slice(label, None, 2))), label, points)
+        for label in (IMPOSTOR, GENUINE)
+    )
+    llr = genuine - impostor
+    # Where impostors outscore the owner, a low score must still not count in anyone's favour.
+    llr = np.where((gap[:, None] <= 0) & (_KNOTS <= 0), np.minimum(llr, 0), llr)
+
+    slope = LEAST_SLOPE / np.maximum(scale[:, IMPOSTOR] / width, _LEAST_SCALE)
+    ramp = slope[:, None] * _KNOTS
+    level, middle_knot = llr - ramp, _STEPS // 2
+    level[:, middle_knot:] = np.maximum.accumulate(level[:, middle_knot:], axis=1)
+    level[:, middle_knot::-1] = np.minimum.accumulate(level[:, middle_knot::-1], axis=1)
+    return np.column_stack([centre, inverse_width, slope, level + ramp]).astype(np.float32)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _read(
+    table: Floats,
+    warp: Floats,
+    centre: float,
+    unit: float,
+    scores: Floats,
+    codes: Integers,
+    rows: Integers,
+    out: Floats,
+) -> None:
+    # Every operation is monotone in floating point too, so no rounding can reorder two scores.
+    per_unit = 1 / unit
+    for trial in range(len(scores)):
+        score = scores[trial]
+        if np.isnan(score):
+            out[trial] = np.nan
+            continue
+        row = rows[codes[trial]] * _ROW
+        warped = warp_one(warp, min(max((score - centre) * per_unit, -HUGE), HUGE))
+        offset = (warped - table[row]) * table[row + 1]
+        inside = min(max(offset, -_SPAN), _SPAN)
+        even = np.copysign(1 - 1 / (1 + abs(inside)), inside)
+        llr = interpolate(table, row + _HEADER, _STEPS, (even + _EDGE) * (_STEPS / (2 * _EDGE)))
+        out[trial] = llr + table[row + 2] * (offset - inside)
+
+
+def read(
+    table: np.ndarray, warp: Floats, axis: Axis, scores: Floats, codes: Integers, rows: Integers
+) -> Floats:
+    """The LLR of each score, for the model in row `rows[code]`."""
+    out = np.empty(len(scores))
+    shared = table.reshape(-1), warp, axis.centre, axis.unit
+
+    def fill(part: slice) -> None:
+        _read(*shared, axis.similarity(scores[part]), codes[part], rows, out[part])
+
+    if len(scores) < 2 * _SCORES_PER_THREAD:
+        fill(slice(None))
+        return out
+    step = max(_SCORES_PER_THREAD, -(-len(scores) // (os.cpu_count() or 1)))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, [slice(start, start + step) for start in range(0, len(scores), step)]))
+    return out

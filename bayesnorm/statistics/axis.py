@@ -1,0 +1,82 @@
+"""The score axis: which way it points, its bounds, and its centre and unit."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesnorm.arguments import Flags, Floats
+from bayesnorm.errors import InputError
+
+# Far beyond any real score, yet its square is finite.
+HUGE = 1e100
+_NEAREST_TO_BOUND = 1e-15
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How a matcher's scores become similarities, and those become standard units.
+
+    With `bounds`, the similarity is the logit of the MS-LLR paper's eq. 11. A score on a bound is
+    taken to lie `margins` inside it, which keeps it finite and beyond all other scores.
+    """
+
+    distance: bool = False
+    bounds: tuple[float, float] | None = None
+    margins: tuple[float, float] = (0.0, 0.0)
+    centre: float = 0.0
+    unit: float = 1.0
+
+    def __post_init__(self) -> None:
+        bounds = self.bounds
+        if bounds is not None and not (
+            np.shape(bounds) == (2,) and np.isfinite(bounds).all() and bounds[0] < bounds[1]
+        ):
+            raise InputError(f"bounds must be two finite numbers, low then high, not {bounds!r}.")
+
+    def fitted(self, scores: Floats, genuine: Flags) -> Self:
+        """The axis on which the two classes of these scores lie near -1 and +1."""
+        axis = self
+        if self.bounds:
+            low, high = map(float, self.bounds)
+            margins = _margin(scores - low, high - low), _margin(high - scores, high - low)
+            axis = replace(self, bounds=(low, high), margins=margins)
+        values = axis.similarity(scores)
+        # Quantiles, because a matcher's placeholder such as -9999 must not set the scale.
+        low, middle, high = np.array(
+            [np.quantile(values[rows], [0.16, 0.5, 0.84]) for rows in (~genuine, genuine)]
+        ).T
+        spread = np.hypot(*(high - low)) / np.sqrt(8)
+        unit = np.hypot(spread, (middle[1] - middle[0]) / 2) or np.ptp(values) / 2
+        return replace(axis, centre=float(middle.mean()), unit=float(unit))
+
+    def require_inside(self, scores: Floats) -> None:
+        if self.bounds and len(outside := scores[np.clip(scores, *self.bounds) != scores]):
+            raise InputError(f"The score {outside[0]:g} lies outside bounds={self.bounds}.")
+
+    def similarity(self, scores: Floats) -> Floats:
+        """Scores on an unbounded axis on which higher is more genuine."""
+        if self.bounds:
+            low, high = self.bounds
+            inside = np.clip(scores, low, high)
+            above, below = inside - low, high - inside
+            scores = np.log(np.maximum(above, self.margins[0]) / np.maximum(below, self.margins[1]))
+        return -scores if self.distance else scores
+
+    def standard(self, scores: Floats) -> Floats:
+        return (np.clip(self.similarity(scores), -HUGE, HUGE) - self.centre) / self.unit
+
+    def score(self, standard: Floats) -> Floats:
+        """The inverse of `standard`."""
+        values = (standard * self.unit + self.centre) * (-1 if self.distance else 1)
+        if self.bounds:
+            low, high = self.bounds
+            return low + (high - low) * (1 + np.tanh(values / 2)) / 2
+        return values
+
+
+def _margin(distances: Floats, width: float) -> float:
+    """Half the nearest approach to a bound that scores do land on; otherwise next to nothing."""
+    floor = _NEAREST_TO_BOUND * width
+    nearest = distances[distances > floor].min(initial=width / 2)
+    return float(max(nearest / 2, floor) if distances.min() <= floor else floor)

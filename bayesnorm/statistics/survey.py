@@ -1,0 +1,61 @@
+"""A first look at the trials: their counts, their range, and a sample of whole models."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Floats
+from bayesnorm.statistics.block import Block
+from bayesnorm.statistics.blocks import Blocks
+from bayesnorm.statistics.moments import LABELS
+from bayesnorm.trials import check_orientation, require_both_classes, require_varied_scores
+
+_SAMPLE_TRIALS = 100_000
+_SAMPLE_MODELS = 2_000
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`sample` settles the few choices that all models share, such as the warp."""
+
+    trials: Floats  # by label
+    extremes: Floats
+    blocks: int
+
+    @classmethod
+    def of(cls, blocks: Blocks) -> Self:
+        counts, extremes = zip(*blocks.map(_count), strict=True)
+        return cls(np.sum(counts, axis=0), np.concatenate(extremes), len(counts))
+
+    def sample(self, blocks: Blocks, distance: bool) -> Block:
+        """Whole cells of each class, chosen by hash, once they have passed the checks on a fit."""
+        by_models = _SAMPLE_MODELS / len(blocks.catalogue.models)
+        shares = np.minimum(_SAMPLE_TRIALS / np.maximum(self.trials, 1), by_models)
+        sample = Block(np.concatenate(blocks.map(partial(_take, shares))))
+        labels = pd.Categorical.from_codes(sample.genuine.astype(np.int8), LABELS)
+        frame = pd.DataFrame({"score": sample.score, "label": labels})
+        frame.attrs["source"] = blocks.catalogue.source or "The trials"
+        require_both_classes(frame)
+        require_varied_scores(frame)
+        genuine, impostor = sample.score[sample.genuine], sample.score[~sample.genuine]
+        check_orientation(genuine=genuine, impostor=impostor, distance=distance)
+        return sample
+
+
+def _count(block: Block) -> tuple[Floats, Floats]:
+    extremes = [block.score.min(), block.score.max()] if len(block.score) else []
+    return np.bincount(block.genuine, minlength=2).astype(float), np.array(extremes)
+
+
+def _take(shares: Floats, block: Block) -> np.ndarray:
+    records = block.records
+    lot = (records["model"] & np.uint64(2**32 - 1)) / 2**32
+    keep = np.zeros(len(records), bool)
+    for label, share in enumerate(shares):
+        rows = (records["genuine"] == label) & ~np.isnan(records["score"])
+        # The lowest lot always gets in, so a rare class is never missed.
+        keep |= rows & (lot <= max(share, lot[rows].min(initial=1)))
+    return records[keep]

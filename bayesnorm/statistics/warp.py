@@ -1,0 +1,134 @@
+"""The one monotone warp that makes every model's scores as Gaussian as it can.
+
+It is a Yeo-Johnson transform of the standardised score. Its power is estimated before sampling
+and then frozen, because the sufficient statistics depend on it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numba
+import numpy as np
+
+from bayesnorm.arguments import Floats
+from bayesnorm.statistics.block import Block
+from bayesnorm.statistics.conjugate import Population, log_evidence
+from bayesnorm.statistics.moments import Moments
+
+# Standard units. A score further out counts in a fit as if it lay here.
+REACH = 10.0
+_KNOTS = np.linspace(-REACH, REACH, 2561)
+_PER_UNIT = (len(_KNOTS) - 1) / (2 * REACH)
+# Outside 0 to 2 the transform no longer covers the real line.
+_POWERS = np.linspace(0, 2, 5)
+_POWER_PRIOR_SD = 0.5
+_FINEST_RESOLUTION = 0.002
+# Sums of values on this grid are exact, so row order and the scores' unit leave no rounding error
+# for the sampler to amplify.
+_GRAIN = 2.0**-16
+
+
+@numba.njit(inline="always")
+def interpolate(table: Floats, first: int, steps: int, position: float) -> float:
+    """Linear interpolation in `table[first : first + steps + 1]`, at 0 <= position <= steps."""
+    step = min(int(position), steps - 1)
+    left = np.float64(table[np.uint64(first + step)])
+    return left + (position - step) * (np.float64(table[np.uint64(first + step + 1)]) - left)
+
+
+@numba.njit(inline="always")
+def warp_one(table: Floats, standard: float) -> float:
+    inside = min(max(standard, -REACH), REACH)
+    return interpolate(table, 0, len(table) - 1, (inside + REACH) * _PER_UNIT) + (standard - inside)
+
+
+@numba.njit(cache=True, nogil=True)
+def _warp_all(table: Floats, standard: Floats) -> Floats:
+    return np.array([warp_one(table, value) for value in standard])
+
+
+@dataclass(frozen=True)
+class Warp:
+    """`power` 1 is no warp. `resolution` is the step between tied or integer scores."""
+
+    power: float = 1.0
+    resolution: float = _FINEST_RESOLUTION
+
+    @classmethod
+    def learn(cls, sample: Block, standard: Floats, *, bend: bool = True) -> Self:
+        """Maximise the model's marginal likelihood, with the two classes given equal say.
+
+        Counted trial by trial, the impostors would outvote the genuine scores a hundred to one.
+        """
+        from scipy.interpolate import CubicSpline
+
+        standard = _on_grain(np.clip(standard, -REACH, REACH))
+        gaps = np.diff(np.unique(standard))
+        resolution = max(float(np.median(gaps)) if len(gaps) else 0, _FINEST_RESOLUTION)
+        if not bend:
+            return cls(1.0, resolution)
+        counts = np.bincount(sample.genuine)
+        say = counts.min() / counts
+        stretch = say @ np.bincount(sample.genuine, np.sign(standard) * np.log1p(np.abs(standard)))
+        merits = [
+            _best_evidence(cls(power, resolution).moments(sample, standard), say)
+            + (power - 1) * stretch
+            - ((power - 1) / _POWER_PRIOR_SD) ** 2 / 2
+            for power in _POWERS
+        ]
+        powers = np.linspace(0, 2, 101).round(2)
+        return cls(float(powers[CubicSpline(_POWERS, merits)(powers).argmax()]), resolution)
+
+    @cached_property
+    def table(self) -> Floats:
+        """The transform at even knots. Looking it up costs a tenth of raising to a power."""
+        power = np.maximum(np.where(_KNOTS > 0, self.power, 2 - self.power), 1e-12)
+        return np.sign(_KNOTS) * np.expm1(power * np.log1p(np.abs(_KNOTS))) / power
+
+    def __call__(self, standard: Floats) -> Floats:
+        return _warp_all(self.table, np.ravel(standard)).reshape(np.shape(standard))
+
+    def inverse(self, warped: Floats) -> Floats:
+        inside = np.clip(warped, self.table[0], self.table[-1])
+        return np.interp(inside, self.table, _KNOTS) + (warped - inside)
+
+    def values(self, standard: Floats) -> Floats:
+        """The warped scores as a fit counts them."""
+        return _on_grain(self(np.clip(standard, -REACH, REACH)))
+
+    def moments(self, block: Block, standard: Floats) -> Moments:
+        """The block's statistics, with the variance that rounding to `resolution` hid put back."""
+        moments = block.moments(self.values(standard))
+        rounding = moments.count * self.resolution**2 / 12
+        return replace(
+            moments,
+            squares=moments.squares + rounding / moments.size,
+            within=moments.within + rounding * (moments.size - 1),
+        )
+
+
+def _on_grain(values: Floats) -> Floats:
+    return np.rint(values / _GRAIN) * _GRAIN
+
+
+def _best_evidence(moments: Moments, say: Floats) -> float:
+    """The highest weighted marginal likelihood that any population reaches."""
+    from scipy.optimize import minimize
+
+    cells, step = np.tile(say, moments.models), 1e-6
+    size = cells @ moments.trials
+    # Nudging both classes at once gives both of their derivatives, as they share no parameter.
+    nudges = step * np.eye(6, 5, -1)[:, :, None]
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        mu, *logs = (point.reshape(5, 2) + nudges).transpose(1, 0, 2)
+        s, kappa, nu, odds = np.exp(logs)
+        evidence = log_evidence(Population(mu, s, kappa, nu, odds / (1 + odds)), moments)
+        totals = -(evidence * cells).reshape(6, -1, 2).sum(axis=1) / size
+        return totals[0].sum(), ((totals[1:] - totals[0]) / step).ravel()
+
+    start = np.array([-1, 1, -1, -1, 1, 1, 2.5, 2.5, 0, -1])
+    limits = np.repeat([(-20, 20), (-8, 4), (-4, 5), (0.5, 5), (-4, 4)], 2, axis=0)
+    best = minimize(loss, start, jac=True, bounds=limits, options={"ftol": 1e-7, "maxiter": 80})
+    return float(-best.fun * size)
