@@ -14,6 +14,8 @@ _HOMES = {
     "ClassPriors": "statistics.priors",
     "Normalizer": "normalizers.normalizer",
     "Priors": "statistics.priors",
+    "SECURITY_LEVELS": "thresholds.levels",
+    "Threshold": "thresholds.threshold",
     "build_model": "normalizers.fitting",
     "compare": "comparison",
     "fit": "normalizers.fitting",

@@ -25,6 +25,13 @@ def fraction(name: str, value: object, *, closed: bool = False) -> float:
     raise InputError(f"{name} must be a fraction between 0 and 1 (0.01 is 1%), not {value!r}.")
 
 
+def as_confidence(value: object) -> float:
+    """Return a one-sided confidence, which is more than a half."""
+    if (confidence := fraction("confidence", value)) <= 0.5:
+        raise InputError(f"confidence must be above 0.5, such as 0.95, not {value!r}.")
+    return confidence
+
+
 def positive(name: str, value: object) -> float:
     """Return `value` if it is a finite number above zero."""
     if isinstance(value, Real) and 0 < float(value) < np.inf:

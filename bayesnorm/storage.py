@@ -74,7 +74,7 @@ def load(path: FilePath) -> Any:
             raise
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             raise SavedFileError(
-                f"{path} is not a whole bayesnorm file: it is truncated, damaged or of another kind."
+                f"{path} is not a whole bayesnorm file: it is truncated, damaged or foreign."
             ) from error
 
 

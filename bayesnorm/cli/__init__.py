@@ -12,7 +12,7 @@ from importlib import import_module
 from bayesnorm import __version__
 from bayesnorm.errors import BayesnormError
 
-COMMANDS = ("score", "evaluate", "compare")
+COMMANDS = ("fit", "score", "enroll", "threshold", "evaluate", "compare")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -3,7 +3,7 @@
 import argparse
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +45,24 @@ def read_score_files(arguments: argparse.Namespace, **extra: Any) -> "pd.DataFra
     from bayesnorm.trials import read_scores
 
     return read_scores(arguments.files, **reading_options(arguments) | extra)
+
+
+def stream_score_files(arguments: argparse.Namespace) -> Iterator["pd.DataFrame"]:
+    """The same trials in batches, so that a large Parquet file is never held whole."""
+    from bayesnorm.trials import trial_batches
+
+    return trial_batches(arguments.files, **reading_options(arguments))
+
+
+def load_as(path: str, *kinds: type) -> Any:
+    """A saved fit or threshold, which must be of one of these classes."""
+    from bayesnorm.storage import load
+
+    loaded = load(path)
+    if not isinstance(loaded, kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"{path} holds a {type(loaded).__name__}, but a {wanted} is needed here.")
+    return loaded
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:

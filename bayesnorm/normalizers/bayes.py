@@ -15,6 +15,7 @@ from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.statistics.axis import Axis
 from bayesnorm.statistics.block import Block
 from bayesnorm.statistics.conjugate import Population, beliefs
+from bayesnorm.statistics.convergence import Convergence
 from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, Moments
 from bayesnorm.statistics.warp import Warp
 
@@ -47,9 +48,8 @@ class BayesMethod(Method):
     def place(self, scores: Floats) -> Floats:
         return self.warp(self.axis.standard(scores))
 
-    def scores(self, values: Floats) -> Floats:
-        """The inverse of `place`."""
-        return self.axis.score(self.warp.inverse(values))
+    def scores(self, places: Floats) -> Floats:
+        return self.axis.score(self.warp.inverse(places))
 
     def moments(self, block: Block) -> Moments:
         return self.warp.moments(block, self.axis.standard(block.score))
@@ -72,14 +72,16 @@ class BayesMethod(Method):
         gain = fitted.select(block.cell[rows]).log_density(value) - without
         return np.where(genuine, -gain, gain)
 
-    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def settings(self) -> dict[str, Any]:
+        priors = {name: pairs.tolist() for name, pairs in self.priors.items()}
+        return {"warp": asdict(self.warp), "priors": priors}
+
+    def groups(self) -> dict[str, Any]:
         mixture = self.mixture.draws._asdict() | {"weight": self.mixture.weight}
-        groups = {
+        return {
             "idata": self.idata,
             "mixture": xr.Dataset({k: (("draw", "label"), v) for k, v in mixture.items()}),
         }
-        priors = {name: pairs.tolist() for name, pairs in self.priors.items()}
-        return {"warp": asdict(self.warp), "priors": priors}, groups
 
 
 class BayesNormalizer(Normalizer):
@@ -92,6 +94,11 @@ class BayesNormalizer(Normalizer):
     def idata(self) -> xr.DataTree:
         """The population's posterior in ArviZ's schema, on the standardised, warped axis."""
         return self.rule.idata.copy(deep=True)
+
+    @property
+    def convergence(self) -> Convergence:
+        """The worst R-hat and effective sample size, and the number of divergences."""
+        return Convergence.of(self.rule.idata)
 
     def model_parameters(self, models: Any = None, *, prob: float = 0.9) -> xr.Dataset:
         """Each model's posterior, by `model` and `label`, in the matcher's units.

@@ -101,8 +101,8 @@ class ClassicalMethod(Method):
             curve = Curve(self._cross_fitted_thresholds(block, rows, curve.origin))
         return curve(self.axis.similarity(block.score[rows])) - held_out.normalized
 
-    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"pooled_variance": self.pooled_variance.tolist(), "options": self.options}, {}
+    def settings(self) -> dict[str, Any]:
+        return {"pooled_variance": self.pooled_variance.tolist(), "options": self.options}
 
     def _curve(self, sums: Sums) -> Curve:
         """`sums` are by model and label. What a model cannot show is taken from all models."""

@@ -36,6 +36,10 @@ class Method(ABC):
         """Scores on the axis that the statistics are kept on."""
         return self.axis.standard(scores)
 
+    def scores(self, places: Floats) -> Floats:
+        """The inverse of `place`."""
+        return self.axis.score(places)
+
     def values(self, scores: Floats) -> Floats:
         """`place` as the statistics count it, which may rein in the wildest scores."""
         return self.place(scores)
@@ -57,8 +61,12 @@ class Method(ABC):
         """How each normalised score would change had the curve been made without its cluster."""
 
     @abstractmethod
-    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The settings and groups to save, beyond the fields of this base class."""
+    def settings(self) -> dict[str, Any]:
+        """What to save as JSON, beyond the fields of this base class."""
+
+    def groups(self) -> dict[str, Any]:
+        """What to save as netCDF groups."""
+        return {}
 
 
 @dataclass(frozen=True)

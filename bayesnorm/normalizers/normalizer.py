@@ -1,5 +1,7 @@
 """What every fitted normaliser can do."""
 
+import hashlib
+import json
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -75,6 +77,7 @@ class Normalizer:
         return {
             "method": self.method,
             "fingerprint": f"{ledger['fingerprint'].to_numpy().sum():016x}",
+            "population": hashlib.sha256(json.dumps(self._settings()).encode()).hexdigest()[:16],
             "models": len(ledger),
             "genuine_trials": int(totals["genuine"]),
             "impostor_trials": int(totals["impostor"]),
@@ -164,8 +167,34 @@ class Normalizer:
             raise InputError("Dropping every model would leave nothing to normalise.")
         return self._with(self.enrolment.take(kept))
 
-    def threshold(self, fmr: float | str | None = None, **options: Any) -> "Threshold":
-        """Set a threshold. `bayesnorm.thresholds.set_threshold` describes the options."""
+    def threshold(self, fmr: float | None = None, **options: Any) -> "Threshold":
+        """Set a threshold for one aim: `fmr`, `level`, `fnmr` or `prior`.
+
+        Parameters
+        ----------
+        fmr
+            Against new impostors from the same population, FMR is at most this, with probability
+            `confidence`.
+        level : str
+            A security level of the FCDT paper, from "VERY-HIGH" to "MEDIUM-LOW", in place of `fmr`.
+        fnmr : float
+            The same promise about false non-matches.
+        prior, cost_fm, cost_fnm : float
+            The Bayes threshold for this probability of a genuine trial and these costs (default 1).
+        confidence : float, default 0.95
+            One-sided.
+        per_model : bool
+            Even FMR out across models, at some cost in FNMR. The promise is still on the average.
+        assume_independent : bool
+            Needed if the impostors are unknown. It is true only if no person gave two trials.
+        extrapolate : bool
+            Answer a target beyond the data with an exponential tail, and label the result so.
+
+        Raises
+        ------
+        InsufficientDataError
+            If the data cannot support the target. It says what they do support.
+        """
         from bayesnorm.thresholds.setting import set_threshold
 
         return set_threshold(self, fmr, **options)
@@ -183,15 +212,8 @@ class Normalizer:
         and enrol, but not set thresholds.
         """
         enrolment = (self._for_scoring() if scoring_only else self).enrolment
-        settings, groups = self.rule.state()
-        settings |= {
-            "method": self.method,
-            "axis": asdict(self.rule.axis),
-            "population": np.array(self.rule.population).tolist(),
-            "calibration": self.calibration,
-            "origin": self.origin,
-        }
-        storage.save(path, self.kind, settings, groups | enrolment.groups())
+        settings = self._settings() | {"origin": self.origin}
+        storage.save(path, self.kind, settings, self.rule.groups() | enrolment.groups())
 
     @classmethod
     def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
@@ -204,6 +226,15 @@ class Normalizer:
     @classmethod
     def _restore_rule(cls, shared: tuple, settings: dict[str, Any], tree: xr.DataTree) -> Method:
         raise NotImplementedError
+
+    def _settings(self) -> dict[str, Any]:
+        """All that the models share."""
+        return self.rule.settings() | {
+            "method": self.method,
+            "axis": asdict(self.rule.axis),
+            "population": np.array(self.rule.population).tolist(),
+            "calibration": self.calibration,
+        }
 
     def _with(self, enrolment: Enrolment) -> Self:
         return replace(self, enrolment=enrolment)

@@ -14,12 +14,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from bayesnorm.errors import InputError
 from bayesnorm.statistics.block import Block
 from bayesnorm.statistics.records import RECORD, Catalogue, encode
 from bayesnorm.trials import as_trials, trial_batches
 
 BLOCK_TRIALS = 2**21
 _BUCKETS = 256
+as_batch = partial(as_trials, allow_empty=True)
 Result = TypeVar("Result")
 
 
@@ -42,7 +44,8 @@ def open_blocks(source: Any) -> Iterator[Blocks]:
         yield _on_dask(source)
         return
     with TemporaryDirectory(prefix="bayesnorm-") as folder:
-        yield _on_this_machine(trial_batches(source), Path(folder))
+        batches = map(as_batch, source) if isinstance(source, Iterator) else trial_batches(source)
+        yield _on_this_machine(batches, Path(folder))
 
 
 def _bucket(model: np.ndarray) -> np.ndarray:
@@ -64,6 +67,8 @@ def _on_this_machine(batches: Iterable[pd.DataFrame], folder: Path) -> Blocks:
         trials += len(batch)
         while trials > BLOCK_TRIALS and held:
             _spill(held.pop(), folder)
+    if not trials:
+        raise InputError("There are no trials.")
     catalogue = Catalogue.merge(catalogues)
     if held:
         only = Block(np.concatenate(held))
@@ -110,7 +115,7 @@ def _on_dask(frame: Any) -> Blocks:
 
 
 def _read_partition(partition: pd.DataFrame) -> tuple[pd.DataFrame, Catalogue]:
-    trials = as_trials(partition, allow_empty=True)
+    trials = as_batch(partition)
     return pd.DataFrame(encode(trials)), Catalogue.of(trials)
 
 

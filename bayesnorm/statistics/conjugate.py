@@ -64,8 +64,15 @@ class Belief(NamedTuple):
     def normal_score(self, score: Array) -> Array:
         """The standard normal deviate with about the same tail probability (Wallace, 1959)."""
         deviate = (score - self.location) / self.scale
-        stretch = (8 * self.nu + 1) / (8 * self.nu + 3)
-        return np.sign(deviate) * stretch * np.sqrt(self.nu * np.log1p(deviate**2 / self.nu))
+        return np.sign(deviate) * self._stretch * np.sqrt(self.nu * np.log1p(deviate**2 / self.nu))
+
+    def from_normal_score(self, normal: Array) -> Array:
+        deviate = np.sqrt(self.nu * np.expm1((normal / self._stretch) ** 2 / self.nu))
+        return self.location + np.sign(normal) * deviate * self.scale
+
+    @property
+    def _stretch(self) -> Array:
+        return (8 * self.nu + 1) / (8 * self.nu + 3)
 
     def select(self, index: Any) -> Self:
         return type(self)(*(values[index] for values in self))

@@ -98,3 +98,8 @@ class Moments:
     def trials(self) -> Floats:
         """Trials in each cell."""
         return self.by_cell(self.size * self.count)
+
+    @cached_property
+    def clusters(self) -> Floats:
+        """Clusters in each cell."""
+        return self.by_cell(self.count)

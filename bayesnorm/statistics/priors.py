@@ -76,7 +76,7 @@ class Priors:
 
     def resolve(self, moments: Moments) -> dict[str, Floats]:
         """Every prior as an array of (number, label), with defaults that suit this design."""
-        clusters = moments.by_cell(moments.count)
+        clusters = moments.clusters
         repeated = (clusters > 1) & (moments.trials > clusters)
         shows_rho = repeated.reshape(-1, 2).any(axis=0)
         rho = [_LEARNED_RHO if shown else _ASSUMED_RHO for shown in shows_rho]

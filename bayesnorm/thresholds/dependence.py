@@ -97,7 +97,9 @@ class Dependence:
             blind = False
             spread = groups.squared_sums(event - rate) / total**2
             variance = spread[:3, None] * (1 + 1 / freedom) * inflation
-            covariance = (variance - spread[inner, None]) / np.where(shares, shares, np.inf)[:, None]
+            covariance = (variance - spread[inner, None]) / np.where(shares, shares, np.inf)[
+                :, None
+            ]
             correlations = np.maximum(correlations, _correlation(rate, covariance))
         if blind:
             correlations[:] = _CORRELATIONS[-1]

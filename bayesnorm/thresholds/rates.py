@@ -1,6 +1,7 @@
 """An error rate with its interval, and how rates are written for people."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 
 def percent(rate: float) -> str:
@@ -29,6 +30,9 @@ class Rate:
     @property
     def estimate(self) -> float:
         return self.errors / self.trials
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"estimate": self.estimate} | asdict(self)
 
     def __str__(self) -> str:
         return (

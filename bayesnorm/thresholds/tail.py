@@ -26,6 +26,15 @@ NO_PEOPLE = (
 )
 
 
+def people_or_none(person: np.ndarray, assume_independent: bool) -> np.ndarray | None:
+    """The people's hashes if all are known; None if trials may be taken as independent."""
+    if person.all():
+        return person
+    if not assume_independent:
+        raise InputError(NO_PEOPLE)
+    return None
+
+
 def _root(function: Callable[[float], float]) -> float:
     """The rate at which a monotone function crosses zero; the nearer end if it never does."""
     low, high = function(expit(-_LOGIT_RANGE)), function(expit(_LOGIT_RANGE))

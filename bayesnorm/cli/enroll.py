@@ -1,0 +1,40 @@
+"""Add models or scores to a saved normaliser, without sampling.
+
+examples:
+  bayesnorm enroll norm.nc newcomers.csv -o norm.nc
+  bayesnorm enroll norm.nc retrained.csv --replace -o updated.nc
+  bayesnorm enroll norm.nc --drop user007 -o smaller.nc
+"""
+
+import argparse
+
+from bayesnorm.cli import options
+from bayesnorm.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", metavar="FIT", help="a saved normaliser")
+    parser.add_argument("files", nargs="*", metavar="FILE", help="labelled scores to enrol")
+    options.add_reading_options(parser)
+    options.add_output(parser, "where to save the new normaliser", required=True)
+    parser.add_argument(
+        "--replace", action="store_true", help="forget these models' earlier scores"
+    )
+    parser.add_argument("--drop", metavar="MODEL", nargs="+", default=[], help="models to forget")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import bayesnorm as bn
+
+    if not arguments.files and not arguments.drop:
+        raise InputError("Give score files to enrol, or models to --drop.")
+    # Plain enrolment loses nothing, so only it may write over the fit.
+    options.check_output(arguments, arguments.fit if arguments.replace or arguments.drop else None)
+    norm = options.load_as(arguments.fit, bn.Normalizer)
+    if arguments.drop:
+        norm = norm.drop(arguments.drop)
+    if arguments.files:
+        norm = norm.enroll(options.stream_score_files(arguments), replace=arguments.replace)
+    norm.save(arguments.output)
+    result = norm.provenance | {"output": arguments.output}
+    options.emit(arguments, result, f"{norm!r}\nSaved {arguments.output}.")

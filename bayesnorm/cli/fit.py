@@ -1,0 +1,51 @@
+"""Fit a normaliser to labelled development scores.
+
+Example: bayesnorm fit dev.csv -o norm.nc
+"""
+
+import argparse
+
+from bayesnorm.cli import options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_score_files(parser, "labelled development scores")
+    options.add_output(parser, "where to save the fit", default="norm.nc")
+    parser.add_argument(
+        "--method",
+        default="bayes",
+        help="bayes (default), raw, z, f, ms-llr, eer, eer-empirical or midpoint",
+    )
+    parser.add_argument("--distance", action="store_true", help="lower scores are more genuine")
+    parser.add_argument(
+        "--bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the scores' possible range"
+    )
+    parser.add_argument("--calibrate", action="store_true", help="end with logistic calibration")
+    parser.add_argument("--seed", type=int, default=0, help="the sampler's seed (default: 0)")
+    parser.add_argument(
+        "--scoring-only",
+        action="store_true",
+        help="save nothing about trials or impostors; such a fit cannot set thresholds",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import bayesnorm as bn
+
+    options.check_output(arguments)
+    norm = bn.fit(
+        options.stream_score_files(arguments),
+        arguments.method,
+        seed=arguments.seed,
+        distance=arguments.distance,
+        bounds=arguments.bounds,
+        calibrate=arguments.calibrate,
+        progress=True,
+    )
+    norm.save(arguments.output, scoring_only=arguments.scoring_only)
+    result, lines = norm.provenance | {"output": arguments.output}, [repr(norm)]
+    if arguments.method == "bayes":
+        result["convergence"] = vars(norm.convergence)
+        lines.append(f"Converged: {norm.convergence}.")
+    lines += [f"Set aside: {count:,} {why}." for why, count in result["set_aside"].items()]
+    options.emit(arguments, result, "\n".join([*lines, f"Saved {arguments.output}."]))

@@ -1,0 +1,92 @@
+"""Set a threshold whose stated confidence is true, export it, or check it on later scores.
+
+examples:
+  bayesnorm threshold norm.nc --fmr 0.1% -o threshold.nc --csv thresholds.csv
+  bayesnorm threshold norm.nc --level HIGH --per-model -o threshold.nc
+  bayesnorm threshold threshold.nc --check later.csv
+  bayesnorm threshold threshold.nc --extend enlarged.nc -o wider.nc
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from bayesnorm.cli import options
+from bayesnorm.errors import InputError
+
+_AIMS = ("fmr", "level", "fnmr", "prior")
+_SETTINGS = (*_AIMS, "cost_fm", "cost_fnm", "confidence", "per_model", "extrapolate")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("fit", metavar="FIT", help="a saved normaliser, or a saved threshold")
+    add_threshold_options(parser)
+    options.add_output(parser, "where to save the threshold; a .csv name exports it instead")
+    parser.add_argument("--csv", metavar="PATH", help="export each model's raw threshold")
+    parser.add_argument("--extend", metavar="FIT", help="cover models enrolled since, in this fit")
+    parser.add_argument("--check", dest="files", nargs="+", metavar="FILE", help="later scores")
+    options.add_reading_options(parser)
+
+
+def add_threshold_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `threshold_options` turns into keywords of `Normalizer.threshold`."""
+    group = parser.add_argument_group("the threshold (a rate may end in a percent sign)")
+    aim = group.add_mutually_exclusive_group()
+    aim.add_argument("--fmr", type=rate, help="the highest false-match rate")
+    aim.add_argument("--level", help="VERY-HIGH, HIGH, MEDIUM-HIGH, MEDIUM or MEDIUM-LOW")
+    aim.add_argument("--fnmr", type=rate, help="the highest false-non-match rate")
+    aim.add_argument("--prior", type=rate, help="the chance of a genuine trial: a Bayes threshold")
+    group.add_argument("--cost-fm", type=float, help="with --prior: the cost of a false match")
+    group.add_argument("--cost-fnm", type=float, help="with --prior: that of a false non-match")
+    group.add_argument("--confidence", type=rate, help="one-sided (default: 0.95)")
+    for flag, text in {
+        "--per-model": "even FMR out across models",
+        "--assume-independent": "take each trial as another person, if there is no probe_subject",
+        "--extrapolate": "answer a target beyond the data by assuming an exponential tail",
+    }.items():
+        group.add_argument(flag, action="store_true", default=None, help=text)
+
+
+def threshold_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in (*_SETTINGS, "assume_independent")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def rate(text: str) -> float:
+    return float(text.replace("%", "e-2"))
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import bayesnorm as bn
+
+    inputs = arguments.fit, arguments.extend
+    options.check_output(arguments, *inputs)
+    options.check_output(arguments, *inputs, output=arguments.csv)
+    if arguments.csv and arguments.output and _same(arguments.csv, arguments.output):
+        raise InputError("-o and --csv name the same file.")
+    threshold = options.load_as(arguments.fit, bn.Normalizer, bn.Threshold)
+    settings = threshold_options(arguments)
+    if isinstance(threshold, bn.Normalizer):
+        if not settings.keys() & _AIMS:
+            raise InputError("Give a target: --fmr 0.01, --level HIGH, --fnmr or --prior.")
+        threshold = threshold.threshold(**settings)
+    elif settings.keys() & _SETTINGS:
+        raise InputError(f"{arguments.fit} is a threshold already. Set a new one from the fit.")
+    if arguments.extend:
+        threshold = threshold.extend(options.load_as(arguments.extend, bn.Normalizer))
+
+    result, lines = threshold.to_dict(), [repr(threshold)]
+    if arguments.files:
+        trials = options.read_score_files(arguments)
+        check = threshold.check(trials, assume_independent=arguments.assume_independent)
+        result["check"] = check.to_dict()
+        lines.append(f"On the later scores, {check!r}")
+    for path in filter(None, (arguments.output, arguments.csv)):
+        is_table = path == arguments.csv or Path(path).suffix.lower() in (".csv", ".tsv", ".gz")
+        (threshold.to_csv if is_table else threshold.save)(path)
+        lines.append(f"Saved {path}.")
+    options.emit(arguments, result, "\n".join(lines))
+
+
+def _same(first: str, second: str) -> bool:
+    return Path(first).resolve() == Path(second).resolve()
