@@ -8,7 +8,6 @@ share the top score and rejecting everyone is best, its threshold still accepts 
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,13 +15,13 @@ from llreval.quick_eval import tarnon_2_eer_cllr_mincllr
 
 import bayesnorm as bn
 from benchmarks.bob_measure import EPC_POINTS, ask_bob
+from benchmarks.corpus import FOLDER
 
-CORPUS = Path(__file__).parents[2] / "shared" / "corpus"
 TOLERANCE = 1e-6
 
 
 def score_sets():
-    for folder in sorted(path.parent for path in CORPUS.glob("*/dev.csv.gz")):
+    for folder in sorted(path.parent for path in FOLDER.glob("*/dev.csv.gz")):
         scores = {}
         for prefix, half in (("dev_", "dev"), ("", "eval")):
             trials = bn.read_scores(folder / f"{half}.csv.gz").dropna(subset="score")

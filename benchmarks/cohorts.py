@@ -1,7 +1,7 @@
 """EER before and after each cohort norm, on simulated GMM-UBM systems.
 
 Each system has the variation that one norm is meant to remove, and every norm runs on every system.
-Run `python benchmarks/cohorts.py`.
+Run `python -m benchmarks.cohorts`.
 """
 
 from dataclasses import dataclass

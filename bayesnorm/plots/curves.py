@@ -164,8 +164,8 @@ def _draw_det(
     rates = curve[["fmr", "fnmr"]].to_numpy()
     cells = np.round(style.probit(rates) / DET_RESOLUTION)
     rates = rates[np.append(True, np.diff(cells, axis=0).any(axis=1))]
-    # Zero is off these scales: each axis starts at its least rate with both errors still present.
-    seen = rates[(rates > 0).all(axis=1)]
+    # Zero is off these scales: each axis starts at the least rate that is in view on the other.
+    seen = rates[((rates > 0) & (rates < 0.6)).all(axis=1)]
     low = seen.min(axis=0, initial=0.01) * 0.8
     high = np.clip(seen.max(axis=0, initial=0) * 1.2, 0.1, 0.6)
     if ax.get_xscale() == "function":

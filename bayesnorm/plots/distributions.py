@@ -33,7 +33,7 @@ def score_distributions(
     trials = as_trials(trials)
     trials = trials.assign(score=scores_of(trials, scores))
     require_both_classes(trials)
-    ax, peaks = style.axes(ax, "Score", "Density"), []
+    ax, peaks, extent = style.axes(ax, "Score", "Density"), [], []
     for label, colour in (("impostor", style.IMPOSTOR), ("genuine", style.GENUINE)):
         by_model = trials[trials["label"] == label].groupby("model", observed=True)["score"]
         fits = by_model.agg(["mean", "std", "count"]).dropna(subset="mean")
@@ -48,9 +48,12 @@ def score_distributions(
         ax.add_collection(curves)
         foot = ax.get_xaxis_transform()
         ax.vlines(mean[~curved], 0, 0.06, transform=foot, color=colour, alpha=alpha)
-        ax.update_datalim(np.column_stack([mean, np.zeros_like(mean)]))
-        peaks += [np.quantile(y.max(axis=1), 0.9)] if curved.any() else []
-    ax.autoscale_view()
+        extent += [mean.min(), mean.max()]
+        if curved.any():  # One very wide or very narrow curve must not set the scale for all.
+            peaks.append(np.quantile(y.max(axis=1), 0.9))
+            extent += [np.quantile(x[:, 0], 0.05), np.quantile(x[:, -1], 0.95)]
+    margin = 0.03 * np.ptp(extent) or 1
+    ax.set_xlim(min(extent) - margin, max(extent) + margin)
     ax.set_ylim(0, 1.4 * max(peaks, default=1))
     style.legend(ax, "upper right")
     return ax

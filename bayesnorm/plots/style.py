@@ -24,7 +24,7 @@ SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK, GREY)
 
 PANEL_INCHES = (5.2, 4.0)
 LONGEST_LABEL = 40
-RATE_TICKS = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
+RATE_TICKS = (1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 
 
 def panels(rows: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]]:
