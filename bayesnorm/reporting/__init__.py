@@ -1,0 +1,1 @@
+"""Reports for auditors: one self-contained HTML page, and the same content as JSON."""
