@@ -2,8 +2,8 @@
 
 Run `python -m benchmarks.agreement`. It prints the largest differences, and fails above 1e-6.
 
-Two kinds of EPC point are listed apart, each shown from the WER of both thresholds on dev. Where two
-thresholds tie, bob.measure picks one by the rounding of its running sums. And where both classes
+Two kinds of EPC point are listed apart, each shown from the WER of both thresholds on dev. Where
+two thresholds tie, bob.measure picks one by the rounding of its sums. And where both classes
 share the top score and rejecting everyone is best, its threshold still accepts that score.
 """
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from bayesnorm.arguments import fraction
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.roc import Roc, as_threshold
-from bayesnorm.metrics.scores import SortedScores, acquired, as_scores, log_loss
+from bayesnorm.metrics.scores import SortedScores, acquired, as_scores, mean_log_loss
 
 
 def fmr(*, impostor: ArrayLike, threshold: ArrayLike, distance: bool = False) -> Any:
@@ -120,9 +120,9 @@ def cllr(*, genuine: ArrayLike, impostor: ArrayLike, distance: bool = False) -> 
 
     Scores that are all 0 cost 1. Scores on the wrong side are not refused here: they cost more.
     """
-    missed = log_loss(-acquired("genuine", genuine, distance))
-    passed = log_loss(acquired("impostor", impostor, distance))
-    return float(missed.mean() + passed.mean()) / 2
+    missed = mean_log_loss(acquired("genuine", genuine, distance), "genuine")
+    passed = mean_log_loss(acquired("impostor", impostor, distance), "impostor")
+    return (missed + passed) / 2
 
 
 def min_cllr(*, genuine: ArrayLike, impostor: ArrayLike, distance: bool = False) -> float:

@@ -1,5 +1,6 @@
 """One class's scores, sorted once so that any count is a binary search."""
 
+from collections.abc import Iterator
 from copy import copy
 from typing import Any, Self
 
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats
 from bayesnorm.errors import InputError
+
+PIECE = 8192
 
 
 def as_scores(name: str, values: ArrayLike) -> Floats:
@@ -24,21 +27,23 @@ def as_scores(name: str, values: ArrayLike) -> Floats:
 def acquired(name: str, values: ArrayLike, distance: bool) -> Floats:
     """A copy of the scores that are not missing, with higher meaning more genuine."""
     scores = as_scores(name, values)
-    scores = scores[~np.isnan(scores)]
+    missing = np.isnan(scores)
+    scores = scores[~missing] if missing.any() else scores.copy()
     if not scores.size:
         raise InputError(f"There are no {name} scores, so their error rate is undefined.")
     return np.negative(scores, out=scores) if distance else scores
 
 
-def log_loss(wrong_way: Floats) -> Floats:
-    """log2(1 + exp(x)), without overflow and several times quicker than `np.logaddexp`."""
-    loss = np.abs(wrong_way)
-    with np.errstate(under="ignore"):
-        np.exp(np.negative(loss, out=loss), out=loss)
-    np.log1p(loss, out=loss)
-    loss += np.maximum(wrong_way, 0)
-    loss /= np.log(2)
-    return loss
+def log_loss(scores: Floats, label: str) -> Iterator[Floats]:
+    """Each LLR's cost in bits, without overflow, in pieces that stay in the processor's cache."""
+    for start in range(0, len(scores), PIECE):
+        wrong_way = scores[start : start + PIECE] * (-1 if label == "genuine" else 1)
+        yield (np.maximum(wrong_way, 0) + np.log1p(np.exp(-np.abs(wrong_way)))) / np.log(2)
+
+
+def mean_log_loss(scores: Floats, label: str) -> float:
+    """One class's half of Cllr."""
+    return float(sum(piece.sum() for piece in log_loss(scores, label)) / len(scores))
 
 
 class SortedScores:
@@ -51,7 +56,7 @@ class SortedScores:
         self.total: float = len(self.scores)
         self._weights: Floats | None = None
         self._cumulative: Floats | None = None
-        self._shared: dict[str, Floats] = {}
+        self._shared: dict[str, Floats] = {}  # Shared with every reweighted copy.
 
     def reweighted(self, weights: Floats) -> Self:
         """The same scores under positive `weights`, given in ascending order of score."""
@@ -83,8 +88,8 @@ class SortedScores:
         return np.where(count > 0, np.nextafter(self.scores[count - 1], np.inf), -np.inf)
 
     def mean_log_loss(self) -> float:
-        """The class's half of Cllr, in bits."""
+        if self._weights is None:
+            return mean_log_loss(self.scores, self.name)
         if "loss" not in self._shared:
-            self._shared["loss"] = log_loss(-self.scores if self.name == "genuine" else self.scores)
-        loss = self._shared["loss"]
-        return float(loss.mean() if self._weights is None else loss @ self._weights / self.total)
+            self._shared["loss"] = np.concatenate(list(log_loss(self.scores, self.name)))
+        return float(self._shared["loss"] @ self._weights / self.total)
