@@ -8,7 +8,7 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("cohort", "errors", "metrics", "plots")
+_SUBMODULES = ("cohort", "errors", "fcdt", "metrics", "plots")
 _HOMES = {
     "BayesnormError": "errors",
     "ClassPriors": "statistics.priors",
@@ -19,6 +19,7 @@ _HOMES = {
     "build_model": "normalizers.fitting",
     "compare": "comparison",
     "fit": "normalizers.fitting",
+    "fit_fcdt": "fcdt.fit",
     "load": "storage",
     "read_scores": "trials",
     "simulate": "simulation.population",

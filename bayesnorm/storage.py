@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 _KINDS = {
     "bayes-normalizer": ("normalizers.bayes", "BayesNormalizer"),
     "classical-normalizer": ("normalizers.classical", "ClassicalNormalizer"),
+    "fcdt": ("fcdt.fit", "Fcdt"),
+    "fcdt-rule": ("fcdt.rule", "FcdtRule"),
     "threshold": ("thresholds.threshold", "Threshold"),
 }
 

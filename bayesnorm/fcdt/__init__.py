@@ -1,0 +1,17 @@
+"""Frame count dependent thresholding: thresholds that follow a model as it adapts."""
+
+from bayesnorm.fcdt.fit import Band, Fcdt, fit_fcdt
+from bayesnorm.fcdt.online import simulate_closed_loop
+from bayesnorm.fcdt.paper import PaperFcdt, fit_paper_fcdt, znorm_threshold
+from bayesnorm.fcdt.rule import FcdtRule
+
+__all__ = [
+    "Band",
+    "Fcdt",
+    "FcdtRule",
+    "PaperFcdt",
+    "fit_fcdt",
+    "fit_paper_fcdt",
+    "simulate_closed_loop",
+    "znorm_threshold",
+]

@@ -1,0 +1,302 @@
+"""Fitting the threshold surface, and asking it for bands and rules."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from bayesnorm import storage
+from bayesnorm.arguments import FilePath, as_confidence, fraction, some
+from bayesnorm.errors import InputError
+from bayesnorm.fcdt.diagnosis import Diagnosis, diagnose
+from bayesnorm.fcdt.evidence import LANDMARK, Evidence
+from bayesnorm.fcdt.grid import Grid
+from bayesnorm.fcdt.impostors import Impostors, by_site
+from bayesnorm.fcdt.measure import Measurement, measure
+from bayesnorm.fcdt.rule import FcdtRule
+from bayesnorm.fcdt.surface import TERMS, Axes, probit
+from bayesnorm.fcdt.table import Table
+from bayesnorm.thresholds.levels import target_of
+from bayesnorm.thresholds.tail import NO_PEOPLE
+
+UNSEEN = "(unseen)"
+
+
+class Band(NamedTuple):
+    """The threshold that meets a target exactly: its posterior median and a central interval."""
+
+    lower: Any
+    median: Any
+    upper: Any
+
+
+def fit_fcdt(
+    trials: Any,
+    *,
+    seed: int = 0,
+    distance: bool = False,
+    assume_independent: bool = False,
+    progress: bool = False,
+) -> "Fcdt":
+    """Learn how the threshold for a target FMR moves with password length and training frames.
+
+    Parameters
+    ----------
+    trials
+        Raw scores with `password_length`, `training_frames` and `probe_subject`, from models at
+        each stage of adaptation. Only impostor trials are fitted. For several databases of one
+        matcher, add a `site` column or pass a dict of site names to trials.
+    seed
+        Of the sampler.
+    distance
+        Whether lower scores are more genuine.
+    assume_independent
+        Whether, where `probe_subject` is missing, every trial is by another impostor.
+    progress
+        Whether to show the sampler's progress.
+    """
+    sites = {name: Impostors.of(part, distance=distance) for name, part in by_site(trials).items()}
+    axes = Axes.of(list(sites.values()))
+    measured = {name: measure(impostors, axes, name) for name, impostors in sites.items()}
+    idata = _sample(measured, axes, seed, progress)
+    return Fcdt(axes, measured, idata, bool(distance), bool(assume_independent))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fcdt:
+    """A fitted threshold surface. `fit_fcdt` makes one."""
+
+    _axes: Axes
+    _measured: dict[str, Measurement]
+    _idata: xr.DataTree
+    distance: bool
+    assume_independent: bool
+    _grids: dict[str, Grid] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        trials = sum(int(site.summary["trials"]) for site in self._measured.values())
+        sites = f", {len(self.sites)} sites" if len(self.sites) > 1 else ""
+        return f"<Fcdt: {trials:,} impostor trials{sites}, {len(self.terms)} coefficients>"
+
+    @property
+    def idata(self) -> xr.DataTree:
+        """The posterior in ArviZ's schema, in units of the impostor scores' spread."""
+        return self._idata.copy(deep=True)
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return tuple(self._measured)
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The coefficients that the data could identify."""
+        return tuple(self._idata["posterior"]["term"].to_numpy().tolist())
+
+    @property
+    def bins(self) -> pd.DataFrame:
+        """The paper's points: each bin's mean sizes, and its empirical threshold for some FMRs."""
+        parts = {name: site.bins.to_dataframe() for name, site in self._measured.items()}
+        rows = pd.concat(parts, names=["site"]).dropna().reset_index()
+        return rows[["site", "fmr"]].assign(
+            password_length=np.exp(rows["x"]),
+            training_frames=np.exp(rows["x"] + rows["y"]),
+            threshold=self._raw(rows["height"]),
+        )
+
+    @property
+    def calibrated(self) -> dict[str, tuple[float, float]]:
+        """The range of password lengths, and of training frames over password length."""
+        spans = {"password_length": self._axes.lengths, "frames_per_length": self._axes.ratios}
+        return {name: tuple(np.exp(span).round(9).tolist()) for name, span in spans.items()}
+
+    def band(
+        self,
+        fmr: float | None = None,
+        *,
+        password_length: ArrayLike,
+        training_frames: ArrayLike,
+        prob: float = 0.9,
+        level: str | None = None,
+        site: str | None = None,
+        assume_independent: bool = False,
+    ) -> Band:
+        """Where the threshold lies that gives exactly this FMR. To deploy one, use `threshold`.
+
+        Parameters
+        ----------
+        fmr, level
+            The target, as a fraction or as the name of a security level.
+        password_length, training_frames
+            Numbers or arrays, which broadcast.
+        prob
+            The central interval's probability.
+        site
+            One of `sites`. If there are several, the default is a site that was never seen.
+        """
+        target, tail = _target(fmr, level), (1 - fraction("prob", prob)) / 2
+        self._evidence_given(assume_independent).require(target, 0.5)
+        grid = self._grid(site)
+        low, middle, high = grid.quantiles(probit(target), [tail, 0.5, 1 - tail])
+        edges = grid.lower(low, 1 - tail), grid.upper(middle, 0.5), grid.upper(high, 1 - tail)
+        found = [self._table(grid, edge).at(password_length, training_frames) for edge in edges]
+        return Band(*(found[::-1] if self.distance else found))
+
+    def threshold(
+        self,
+        fmr: float | None = None,
+        *,
+        confidence: float = 0.95,
+        level: str | None = None,
+        site: str | None = None,
+        extrapolate: bool = False,
+        assume_independent: bool = False,
+    ) -> FcdtRule:
+        """A rule whose FMR on new people is at most the target, with one-sided `confidence`.
+
+        Parameters
+        ----------
+        fmr, level
+            The target, as a fraction or as the name of a security level.
+        site
+            One of `sites`. If there are several, the default is a site that was never seen.
+        extrapolate
+            Whether to answer a target that the people are too few for, by extending the tail.
+
+        Raises
+        ------
+        InsufficientDataError
+            If the data cannot support the target. It says what they do support.
+        """
+        target, confidence = _target(fmr, level), as_confidence(confidence)
+        evidence, grid = self._evidence_given(assume_independent), self._grid(site)
+        cut = evidence.cut(target, confidence, extrapolate=extrapolate)
+        # The held-out trials vouch for the average model, and the posterior for each kind of model.
+        values = np.maximum(grid.centre(cut), grid.quantiles(probit(target), [confidence])[0])
+        known = self._measured.get(self._site(site))
+        own = Evidence([known.residuals]) if known and len(self.sites) > 1 else evidence
+        return FcdtRule(
+            self._table(grid, grid.upper(values, confidence)),
+            self._table(grid, grid.centre(LANDMARK)),
+            own.baseline(landmark=known is not None),
+            fmr=target,
+            confidence=confidence,
+            level=level,
+            site=self._site(site) if len(self.sites) > 1 else None,
+            distance=self.distance,
+            unit=evidence.tail.unit,
+            units=evidence.tail.units,
+            extrapolated=not evidence.tail.supports(target, confidence),
+        )
+
+    def add_site(self, name: str, trials: Any, *, seed: int = 0, progress: bool = False) -> "Fcdt":
+        """A new fit that also knows the site `name`, from a sample of its impostor trials.
+
+        The sample may be small, and of freshly enrolled models only: what it does not show is
+        borrowed from the other sites. The calibrated range stays as it is.
+        """
+        if (name := str(name)) in self._measured:
+            raise InputError(f"Site {name!r} is in this fit already. Choose another name.")
+        impostors = Impostors.of(trials, distance=self.distance)
+        x, y = self._axes.nodes()
+        Table(x, y, np.zeros((len(x), len(y)))).at(impostors.length, impostors.frames)
+        measured = self._measured | {name: measure(impostors, self._axes, name)}
+        idata = _sample(measured, self._axes, seed, progress)
+        return Fcdt(self._axes, measured, idata, self.distance, self.assume_independent)
+
+    def diagnose(self) -> Diagnosis:
+        """Check the fit, and say in plain sentences what to do about each finding."""
+        return diagnose(self._axes, self._measured, self._idata, self._evidence)
+
+    def save(self, path: FilePath) -> None:
+        """Write a netCDF file for `bayesnorm.load`. It holds ids only as hashes."""
+        settings = {
+            "axes": self._axes.settings(),
+            "sites": self.sites,
+            "distance": self.distance,
+            "assume_independent": self.assume_independent,
+        }
+        groups = {
+            f"site{number}/{part}": dataset
+            for number, site in enumerate(self._measured.values())
+            for part, dataset in vars(site).items()
+        }
+        storage.save(path, "fcdt", settings, dict(self._idata.children) | groups)
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
+        measured = {
+            name: Measurement(
+                *(tree[f"site{number}/{part.name}"].to_dataset() for part in fields(Measurement))
+            )
+            for number, name in enumerate(settings["sites"])
+        }
+        groups = {name: tree[name].to_dataset() for name in ("posterior", "sample_stats")}
+        flags = settings["distance"], settings["assume_independent"]
+        return cls(Axes(**settings["axes"]), measured, xr.DataTree.from_dict(groups), *flags)
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return Evidence([site.residuals for site in self._measured.values()])
+
+    def _evidence_given(self, assume_independent: bool) -> Evidence:
+        if not (self._evidence.named or self.assume_independent or assume_independent):
+            raise InputError(NO_PEOPLE)
+        return self._evidence
+
+    def _site(self, site: str | None) -> str:
+        if site is None:
+            return UNSEEN if len(self.sites) > 1 else self.sites[0]
+        if str(site) not in self._measured:
+            raise InputError(
+                f"Site {site!r} is not in this fit, which has {some(self.sites)}. Add a sample of "
+                "its trials with add_site, or fit several sites and name none for an unseen one."
+            )
+        return str(site)
+
+    def _grid(self, site: str | None) -> Grid:
+        if (name := self._site(site)) not in self._grids:
+            draws = self._idata["posterior"].to_dataset()
+            chosen = draws["coefficients"].sel(site=name).reindex(term=list(TERMS), fill_value=0)
+            lack_of_fit = np.hypot(*draws["lack_of_fit"].to_numpy().reshape(-1, 2).T)
+            coefficients = chosen.to_numpy().reshape(-1, len(TERMS))
+            centre = np.median(coefficients, axis=0)
+            if len(self.sites) == 1:  # the very surface that the residuals were taken about
+                centre = self._measured[name].summary["estimate"].to_numpy()
+            self._grids[name] = Grid(self._axes, centre, coefficients, lack_of_fit)
+        return self._grids[name]
+
+    def _table(self, grid: Grid, standard: np.ndarray) -> Table:
+        return Table(grid.x, grid.y, self._raw(standard))
+
+    def _raw(self, standard: Any) -> Any:
+        return (self._axes.offset + self._axes.unit * standard) * (-1 if self.distance else 1)
+
+
+def _target(fmr: float | None, level: str | None) -> float:
+    if (target := target_of(fmr, level)) > 0.5:
+        raise InputError(f"FCDT models targets up to 50%, not fmr={target:g} (0.01 is 1%).")
+    return target
+
+
+def _sample(measured: dict[str, Measurement], axes: Axes, seed: int, progress: bool) -> xr.DataTree:
+    from bayesnorm.inference.surface import posterior
+
+    if UNSEEN in measured:
+        raise InputError(f"The site name {UNSEEN!r} is reserved. Choose another.")
+    summary = xr.concat([site.summary for site in measured.values()], "site")
+    bins = xr.concat([site.bins for site in measured.values()], "row")
+    sampled = posterior(
+        *(summary[name].to_numpy() for name in ("estimate", "covariance", "freedom")),
+        *(bins[name].to_numpy() for name in ("misfit", "variance")),
+        bins["x"].isnull().to_numpy(),
+        seed=seed,
+        progress=progress,
+    )
+    sites = [*measured, UNSEEN] if len(measured) > 1 else [*measured]
+    labels = {"term": list(TERMS), "site": sites, "measured_site": list(measured)}
+    draws = sampled["posterior"].to_dataset().assign_coords(labels).isel(term=axes.terms)
+    return xr.DataTree.from_dict({"posterior": draws, "sample_stats": sampled["sample_stats"]})

@@ -1,0 +1,84 @@
+"""Thresholds on a grid of password length and training frames, and the look-up between nodes."""
+
+from bisect import bisect_right
+from math import log
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesnorm.arguments import Floats
+from bayesnorm.errors import InputError, OutOfRangeError
+from bayesnorm.fcdt.surface import REACH, coordinates
+
+_ROUNDING = 1e-9
+
+
+class Table:
+    """Bilinear in x, the log of the password length, and y, the log of frames over length."""
+
+    def __init__(self, x: Floats, y: Floats, values: Floats) -> None:
+        self.x, self.y, self.values = (np.array(array, dtype=float) for array in (x, y, values))
+        for array in (self.x, self.y, self.values):
+            array.flags.writeable = False
+        # One login asks for one value, and for that Python's own floats beat arrays many times over.
+        self._lists = self.x.tolist(), self.y.tolist(), self.values.tolist()
+
+    def at(self, length: ArrayLike, frames: ArrayLike) -> Any:
+        """A float for two numbers, and otherwise an array of their broadcast shape."""
+        number = (int, float)
+        if isinstance(length, number) and isinstance(frames, number) and length > 0 and frames > 0:
+            xs, ys, values = self._lists
+            x, y = log(length), log(frames / length or 5e-324)
+            if xs[0] <= x < xs[-1] and ys[0] <= y < ys[-1]:
+                i, j = bisect_right(xs, x) - 1, bisect_right(ys, y) - 1
+                corners = values[i][j], values[i][j + 1], values[i + 1][j], values[i + 1][j + 1]
+                across, up = (x - xs[i]) / (xs[i + 1] - xs[i]), (y - ys[j]) / (ys[j + 1] - ys[j])
+                return _blend(*corners, across, up)
+        found = self._interpolate(*self._inside(*sizes(length, frames)))
+        return found if found.ndim else float(found)
+
+    def _interpolate(self, x: Floats, y: Floats) -> Floats:
+        (i, across), (j, up) = _locate(self.x, x), _locate(self.y, y)
+        values = self.values
+        corners = values[i, j], values[i, j + 1], values[i + 1, j], values[i + 1, j + 1]
+        return _blend(*corners, across, up)
+
+    def _inside(self, length: Floats, frames: Floats) -> tuple[Floats, Floats]:
+        x, y = coordinates(length, frames)
+        names = "password_length", "training_frames / password_length"
+        for name, asked, nodes in zip(names, (x, y), (self.x, self.y), strict=True):
+            outside = (asked < nodes[0] - _ROUNDING) | (asked > nodes[-1] + _ROUNDING)
+            if outside.any():
+                low, high = np.exp(nodes[[0, -1]])
+                raise OutOfRangeError(
+                    f"{name} is {np.exp(asked[outside][0]):.4g}, far outside the calibrated "
+                    f"{low * REACH:.4g} to {high / REACH:.4g}. Answers reach from {low:.4g} to "
+                    f"{high:.4g}; for more, fit on trials of such models."
+                )
+        return x, y
+
+
+def sizes(length: ArrayLike, frames: ArrayLike) -> tuple[Floats, Floats]:
+    """A query's password lengths and training frames, checked and broadcast."""
+    try:
+        first, second = np.broadcast_arrays(np.asarray(length, float), np.asarray(frames, float))
+    except (TypeError, ValueError):
+        raise InputError(
+            "password_length and training_frames must be numbers, or arrays of matching shapes."
+        ) from None
+    for name, values in (("password_length", first), ("training_frames", second)):
+        if (bad := ~((values > 0) & (values < np.inf))).any():
+            raise InputError(f"{name} must be a positive number, not {values[bad][0]:g}.")
+    return first, second
+
+
+def _locate(nodes: Floats, asked: Floats) -> tuple[Any, Floats]:
+    index = np.clip(np.searchsorted(nodes, asked, side="right") - 1, 0, len(nodes) - 2)
+    return index, np.clip((asked - nodes[index]) / (nodes[index + 1] - nodes[index]), 0, 1)
+
+
+def _blend(a: Any, b: Any, c: Any, d: Any, across: Any, up: Any) -> Any:
+    """Across first, so that rounding never makes a level stretch of frames dip."""
+    low, high = a + across * (c - a), b + across * (d - b)
+    return low + up * (high - low)
