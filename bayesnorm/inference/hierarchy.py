@@ -1,15 +1,17 @@
 """The hierarchical score model in PyMC, with every per-model parameter integrated out."""
 
 from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from bayesnorm.arguments import Floats
-from bayesnorm.inference.sampling import Data
+from bayesnorm.inference.compiling import Data
 from bayesnorm.statistics.conjugate import Population, log_evidence
 from bayesnorm.statistics.moments import LABELS, Moments
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 
 def model_data(moments: Moments, priors: dict[str, Floats], weight: Floats | None = None) -> Data:
@@ -18,14 +20,18 @@ def model_data(moments: Moments, priors: dict[str, Floats], weight: Floats | Non
         "priors": np.array(list(priors.values())),
         "row_index": np.array([moments.cell, moments.label]),
         "row_sums": np.array(moments.columns()[1:]),
-        "cell_label": np.tile([0, 1], moments.models),
+        "cell_label": moments.cell_label,
         "cell_trials": moments.trials,
         "cell_weight": np.ones(2 * moments.models) if weight is None else weight,
     }
 
 
-def build(data: Data) -> pm.Model:
+def build(data: Data) -> "pm.Model":
     """The population's ten parameters, and the marginal likelihood of all cells as a potential."""
+    # A process that finds the compiled model in the cache never pays for these imports.
+    import pymc as pm
+    import pytensor.tensor as pt
+
     with pm.Model(coords={"label": LABELS}, check_bounds=False) as model:
         given = {name: pm.Data(name, values) for name, values in data.items()}
         priors = pt.specify_shape(given["priors"], (5, 2, 2))
@@ -44,10 +50,22 @@ def build(data: Data) -> pm.Model:
         moments = SimpleNamespace(
             **{name: sums[row] for row, name in enumerate(Moments.__match_args__[1:])},
             label=index[1],
+            cell_label=given["cell_label"],
             trials=trials,
             by_cell=lambda values: pt.zeros_like(trials)[index[0]].inc(values),
         )
         population = Population(mu, s, kappa, nu, rho)
-        evidence = log_evidence(population, moments, given["cell_label"], pt.log, pt.gammaln)
+        evidence = log_evidence(population, moments, pt.log, _gammaln)
         pm.Potential("scores", (given["cell_weight"] * evidence).sum())
     return model
+
+
+def _gammaln(x: Any) -> Any:
+    """Stirling's series four steps up, good to 1e-8.
+
+    The gradient of PyTensor's own calls into SciPy by address, which could not be cached.
+    """
+    up = x + 4
+    series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / (1680 * up**2)) / up**2) / up**2) / up
+    steps = x * (x + 1) * (x + 2) * (x + 3) / np.sqrt(2 * np.pi)
+    return (up - 0.5) * up.log() - up + series - steps.log()

@@ -1,27 +1,24 @@
-"""NUTS through nutpie: compiled once per model shape, retried, and refused if not converged."""
+"""NUTS through nutpie: retried and refused if not converged."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import arviz as az
 import numpy as np
 import nutpie
-import pymc as pm
 import xarray as xr
 
 from bayesnorm.errors import ConvergenceError
+from bayesnorm.inference.compiling import Build, Data, compiled_with
 from bayesnorm.statistics.convergence import Convergence
-
-Data = Mapping[str, np.ndarray]
 
 # Tuning steps, target acceptance, and a multiplier of the draws.
 _ATTEMPTS = ((300, 0.8, 1), (1000, 0.95, 2), (3000, 0.99, 4))
 _CHAINS = 4
-_compiled: dict[Hashable, Any] = {}
 
 
 def sample(
-    build: Callable[[Data], pm.Model],
+    build: Build,
     data: Data,
     *,
     shape: Hashable = (),
@@ -33,6 +30,7 @@ def sample(
 
     The model must take each entry of `data` as a `pm.Data` of that name. It is compiled once for
     each `build` and `shape`, so `shape` must cover all else that varies, such as parameter sizes.
+    Chains start within one unit of zero on the unconstrained scale.
     """
     for tune, acceptance, length in _ATTEMPTS:
         idata = explore(
@@ -58,17 +56,11 @@ def sample(
     )
 
 
-def explore(
-    build: Callable[[Data], pm.Model], data: Data, *, shape: Hashable = (), **settings: Any
-) -> xr.DataTree:
+def explore(build: Build, data: Data, *, shape: Hashable = (), **settings: Any) -> xr.DataTree:
     """One run of the sampler, unchecked."""
-    if (build, shape) not in _compiled:
-        model = build(data)
-        names = [variable.name for variable in model.free_RVs + model.deterministics]
-        _compiled[build, shape] = nutpie.compile_pymc_model(model), names
-    compiled, names = _compiled[build, shape]
+    compiled, names = compiled_with(build, data, shape)
     settings = {"chains": _CHAINS, "progress_bar": False} | settings
-    trace = nutpie.sample(compiled.with_data(**data), save_warmup=False, **settings)
+    trace = nutpie.sample(compiled, save_warmup=False, **settings)
     tree = trace if isinstance(trace, xr.DataTree) else trace.to_datatree()
     kept = ["diverging", "energy", "logp", "n_steps", "step_size"]
     groups = {

@@ -102,36 +102,23 @@ def cell_sums(rho: Array, moments: Any) -> Sums:
     return Sums(moments.trials, *map(moments.by_cell, rows[1:]))
 
 
-def per_cell(population: Population, moments: Any, labels: Array = None) -> tuple[Population, Sums]:
-    """The population's parameters and the sums of `moments`, both with one value per cell."""
-    if labels is None:
-        labels = np.tile([0, 1], moments.models)
-    return population.select((..., labels)), cell_sums(population.rho, moments)
-
-
 def beliefs(population: Population, moments: Any) -> Belief:
     """The posterior of each cell of `moments`."""
-    return update(*per_cell(population, moments))
+    per_cell = population.select((..., moments.cell_label))
+    return update(per_cell, cell_sums(population.rho, moments))
 
 
 def log_evidence(
-    population: Population,
-    moments: Any,
-    labels: Array = None,
-    log: Any = np.log,
-    gammaln: Any = special.gammaln,
+    population: Population, moments: Any, log: Any = np.log, gammaln: Any = special.gammaln
 ) -> Array:
-    """Log marginal likelihood of each cell, but for a constant factor of pi."""
-    prior, sums = per_cell(population, moments, labels)
-    belief = update(prior, sums)
-    rho, repeats = population.rho[..., moments.label], moments.size - 1
-    log_determinant = moments.count * (repeats * log(1 - rho) + log(1 + repeats * rho))
+    """Log marginal likelihood of each cell, plus log(pi) / 2 for each of its trials."""
 
     def volume(kappa: Array, nu: Array, scatter: Array) -> Array:
         return gammaln(nu / 2) - nu / 2 * log(scatter) - log(kappa) / 2
 
-    return (
-        volume(belief.kappa, belief.nu, belief.scatter)
-        - volume(prior.kappa, prior.nu, prior.nu * prior.s**2)
-        - moments.by_cell(log_determinant) / 2
-    )
+    _, s, kappa, nu, rho = population
+    before = volume(kappa, nu, nu * s**2)[..., moments.cell_label]
+    after = volume(*beliefs(population, moments)[1:])
+    repeats, row = moments.size - 1, (..., moments.label)
+    log_determinant = moments.count * (repeats * log(1 - rho)[row] + log(1 + repeats * rho[row]))
+    return after - before - moments.by_cell(log_determinant) / 2

@@ -72,6 +72,10 @@ class Moments:
     def label(self) -> Integers:
         return self.cell % 2
 
+    @property
+    def cell_label(self) -> Integers:
+        return np.tile([IMPOSTOR, GENUINE], self.models)
+
     @cached_property
     def _starts(self) -> Integers:
         return np.searchsorted(self.cell, np.arange(2 * self.models + 1))

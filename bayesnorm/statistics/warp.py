@@ -116,7 +116,7 @@ def _best_evidence(moments: Moments, say: Floats) -> float:
     """The highest weighted marginal likelihood that any population reaches."""
     from scipy.optimize import minimize
 
-    cells, step = np.tile(say, moments.models), 1e-6
+    cells, step = say[moments.cell_label], 1e-6
     size = cells @ moments.trials
     # Nudging both classes at once gives both of their derivatives, as they share no parameter.
     nudges = step * np.eye(6, 5, -1)[:, :, None]
