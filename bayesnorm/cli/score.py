@@ -12,6 +12,7 @@ examples:
 import argparse
 import sys
 from collections import Counter
+from contextlib import suppress
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
         if normalizer is not None:
             results["normalized"] = normalizer.normalize(scores, models, unknown=arguments.unknown)
         if threshold is not None:
-            results["accepted"] = _decide(threshold, trials)
+            results["accepted"] = _decide(threshold, trials, arguments.unknown)
             counts.update(n_accepted=int(results["accepted"].sum()))
         return results
 
@@ -66,7 +67,8 @@ def run(arguments: argparse.Namespace) -> None:
         **options.reading_options(arguments),
     )
     if not output:
-        write_text(batches, sys.stdout.buffer)
+        with suppress(BrokenPipeError):  # the reader, such as head, has seen enough
+            write_text(batches, sys.stdout.buffer)
         return
     write_table(batches, output)
     text = f"Wrote {counts['n_trials']:,} trials to {output}"
@@ -96,10 +98,10 @@ def _load(arguments: argparse.Namespace) -> tuple[Any, Any]:
     return first, threshold
 
 
-def _decide(threshold: Any, trials: "pd.DataFrame") -> Any:
+def _decide(threshold: Any, trials: "pd.DataFrame", unknown: str) -> Any:
     scores = trials["score"].to_numpy()
     if _AMOUNTS[0] not in signature(threshold.accepts).parameters:
-        return threshold.accepts(scores, trials["model"].array)
+        return threshold.accepts(scores, trials["model"].array, unknown=unknown)
     for name in _AMOUNTS:
         if name not in trials:
             raise InputError(

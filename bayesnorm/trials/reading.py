@@ -215,7 +215,10 @@ def _streams(source: Any, options: Options) -> bool:
         return False
     from bayesnorm.trials.sources import is_parquet
 
-    return all(map(is_parquet, items))
+    if not all(map(is_parquet, items)):
+        return False
+    heads = (next(_tables(item, options, rows=100)) for item in items)
+    return len(items) == 1 or not any(_is_key(head, options) for head in heads)
 
 
 def _group(tables: Iterator[Table], rows: int) -> Iterator[list[Table]]:

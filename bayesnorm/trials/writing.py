@@ -71,7 +71,9 @@ def write_text(frames: Any, file: IO[bytes] | gzip.GzipFile, separator: str = ",
 
 
 def _guard(text: Any) -> Any:
-    risky = text.str.contains(f"^{GUARDED_FORMULA}") & ~text.str.contains(_HARMLESS)
+    risky = text.str.contains(f"^{GUARDED_FORMULA}")
+    if risky.any():
+        risky &= ~text.str.contains(_HARMLESS)
     return ("'" + text).zip_with(risky, text).alias(text.name) if risky.any() else text
 
 

@@ -158,6 +158,14 @@ def test_a_partitioned_folder_keeps_its_ids(tmp_path):
     assert dict(zip(batch["model"], batch["score"], strict=True)) == {"007": 2, "7": 1}
 
 
+def test_a_parquet_key_is_joined_not_streamed(tmp_path):
+    frame = pd.DataFrame({"model": "a", "probe": ["p", "q"], "label": [1, 0], "score": [2.0, 1.0]})
+    frame.drop(columns="label").to_parquet(tmp_path / "scores")
+    frame.drop(columns="score")[::-1].to_parquet(tmp_path / "key", index=False)
+    (batch,) = trial_batches([tmp_path / "scores", tmp_path / "key"], rows=1)
+    assert is_genuine(batch).tolist() == [True, False]
+
+
 def test_orientation():
     near, far = np.array([0.1, 0.2, 0.3, np.nan]), np.array([0.8, 0.9, 1.0])
     check_orientation(genuine=near, impostor=far, distance=True)

@@ -72,6 +72,36 @@ def test_unknown_models_are_opt_in_and_a_failure_keeps_the_old_output(fit, write
     assert pd.read_csv(output)["normalized"].notna().all()
 
 
+def test_a_threshold_adds_decisions(fit, write, tmp_path, capsys):
+    threshold = bn.fit(DEV, method="z").threshold(fmr=0.2, assume_independent=True)
+    threshold.save(saved := tmp_path / "threshold.nc")
+    limit = threshold.raw.sel(model="ann").item()
+    path = write(f"model,score\nann,{limit}\nann,{np.nextafter(limit, -np.inf)}\nann,\nzed,99\n")
+    for arguments, added in (
+        ((fit, path, "--threshold", saved), "normalized,accepted"),
+        ((saved, path), "accepted"),
+    ):
+        assert score(*arguments, "--unknown", "average") == 0
+        header, *rows = capsys.readouterr().out.splitlines()
+        assert header == f"model,score,{added}"
+        assert [row.split(",")[-1] for row in rows] == ["true", "false", "false", "true"]
+    assert score(fit, path, "--threshold", fit) == 1
+    assert "not a threshold" in capsys.readouterr().err
+
+
+def test_an_fcdt_rule_gets_each_trials_amounts(write, capsys, monkeypatch):
+    class Rule:
+        def accepts(self, scores, *, password_length, training_frames):
+            return scores >= training_frames / password_length
+
+    monkeypatch.setattr("bayesnorm.storage.load", lambda path: Rule())
+    path = write("model,score,training_frames,password_length\na,3,20,10\na,3,40,10\n")
+    assert score("rule.nc", path) == 0
+    assert capsys.readouterr().out.splitlines()[1:] == ["a,3,20,10,true", "a,3,40,10,false"]
+    assert score("rule.nc", write("model,score\na,3\n")) == 1
+    assert "needs the column password_length" in capsys.readouterr().err
+
+
 def test_no_input_is_replaced(fit, write, capsys):
     path, key = write("ann p 1.5\n"), write("ann p target\n", "key")
     (link := path.with_name("link.csv")).symlink_to(path)
