@@ -94,9 +94,18 @@ class Comparison:
         ]
 
     def difference(
-        self, method: str, baseline: str = "raw", *, metric: str = "eer", system: str | None = None
+        self,
+        method: str,
+        baseline: str = "raw",
+        *,
+        metric: str = "eer",
+        system: str | None = None,
+        **settings: Any,
     ) -> metrics.Interval:
-        """`metric` of `method` minus that of `baseline`, with a paired 95% interval by person."""
+        """`metric` of `method` minus that of `baseline`, with a paired 95% interval by person.
+
+        `settings` are the metric's own, such as `fmr=` for "fnmr_at_fmr".
+        """
         own = self._system(system)
         scores = own.llrs if metric in ("cllr", "dcf") else own.scores
         if metric == "cllr" and "ms-llr" in scores:
@@ -111,6 +120,7 @@ class Comparison:
             draws=DRAWS,
             seed=self.seed,
             assume_independent=self.assume_independent,
+            **settings,
         )
 
     def summary_figure(self) -> "Figure":

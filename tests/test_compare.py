@@ -30,6 +30,8 @@ def test_the_z_norm_row_matches_plain_pandas(halves):
     assert result.table.loc[("score", "z"), "eer_change"] == pytest.approx(eer / raw - 1)
     paired = result.difference("z")
     assert paired.low < paired.estimate == pytest.approx(eer - raw)
+    strict = result.table["fnmr_at_1pct_fmr"].diff().iloc[-1]
+    assert result.difference("z", metric="fnmr_at_fmr", fmr=0.01).estimate == pytest.approx(strict)
 
 
 def test_by_default_the_bayesian_model_stands_beside_the_papers_methods(halves):
