@@ -22,6 +22,7 @@ _HOMES = {
     "fit_fcdt": "fcdt.fit",
     "load": "storage",
     "read_scores": "trials",
+    "report": "reporting.reports",
     "simulate": "simulation.population",
 }
 
