@@ -12,7 +12,7 @@ from importlib import import_module
 from bayesnorm import __version__
 from bayesnorm.errors import BayesnormError
 
-COMMANDS = ("fit", "score", "enroll", "threshold", "evaluate", "compare")
+COMMANDS = ("demo", "fit", "score", "enroll", "threshold", "evaluate", "compare", "report")
 
 
 def build_parser() -> argparse.ArgumentParser:

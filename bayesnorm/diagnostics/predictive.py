@@ -1,0 +1,91 @@
+"""Held-out predictive checks: does each class's dangerous tail hold as many scores as predicted?"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from bayesnorm.diagnostics.findings import Finding
+from bayesnorm.normalizers.normalizer import Normalizer
+from bayesnorm.thresholds.rates import percent
+from bayesnorm.thresholds.tail import Tail
+
+PROB = 0.99
+# A tail must hold so many times the predicted share, or its inverse, to be worth a finding.
+MATERIAL = 1.5
+_TESTED = {"impostor": (0.1, 0.01, 0.001, 0.0001), "genuine": (0.1, 0.01, 0.001)}
+_ADVICE = {
+    "impostor": (
+        "Set thresholds with threshold(), which counts this tail, and not from the value of a "
+        "normalised score. Look for mislabelled trials, duplicate identities and wolves."
+    ),
+    "genuine": (
+        "Trust the counted FNMR rather than each model's predicted one, and look for failed "
+        "captures and mislabelled trials among the lowest genuine scores."
+    ),
+}
+
+
+def check(norm: Normalizer, trials: pd.DataFrame) -> tuple[list[Finding], dict[str, Any]]:
+    """The findings, and by label the predicted and observed shares of held-out `trials`."""
+    bayes = norm.method == "bayes"
+    findings, details = [], {}
+    # The classical methods have no predictive for genuine scores, only a Gaussian impostor shape.
+    for label in ("impostor", "genuine") if bayes else ("impostor",):
+        own = trials[trials["genuine"] == (label == "genuine")]
+        if len(own):
+            details[label] = _shares(own, label, standardise=not bayes)
+            source = "the model" if bayes else "a Gaussian"
+            findings.append(_finding(label, details[label]["tests"], source))
+    if not trials["person"][~trials["genuine"]].all():
+        unknown = (
+            "The impostors are unknown, so these checks cannot allow for people who recur. Add a "
+            "probe_subject column."
+        )
+        findings.append(Finding("people", "note", unknown))
+    return findings, details
+
+
+def _shares(trials: pd.DataFrame, label: str, *, standardise: bool) -> dict[str, Any]:
+    weight = trials["weight"].to_numpy(dtype=float)
+    residual = trials["residual"].to_numpy() * (1 if label == "impostor" else -1)
+    if standardise:
+        residual = residual - np.average(residual, weights=weight)
+        residual /= np.sqrt(np.average(residual**2, weights=weight)) or 1
+    # Where people are unknown, a model's trials are the best guess at what hangs together.
+    known = trials["person"].all()
+    tail = Tail(residual, trials["person" if known else "model"], trials["model"], weight)
+    tests = []
+    for share in _TESTED[label]:
+        if share * tail.trials >= 1 or not tests:
+            rate = tail.rate(-ndtri(share), PROB).to_dict()
+            tests.append(rate | {"predicted": share, "unit": "people" if known else "models"})
+    deviates = np.linspace(0, max(-ndtri(0.3 / tail.trials), 2), 60)
+    return {
+        "predicted": ndtr(-deviates).tolist(),
+        "observed": tail.observed(deviates).tolist(),
+        "tests": tests,
+    }
+
+
+def _finding(label: str, tests: list[dict[str, Any]], source: str) -> Finding:
+    def ratio(test: dict[str, Any]) -> float:
+        return test["estimate"] / test["predicted"]
+
+    def evidence(test: dict[str, Any]) -> str:
+        return (
+            f"{percent(test['estimate'])} ({test['errors']:,}/{test['trials']:,}) lie "
+            f"{'above' if label == 'impostor' else 'below'} the mark that should cut off "
+            f"{percent(test['predicted'])}"
+        )
+
+    name, opening = f"{label}_tail", f"Held-out {label} scores"
+    if heavy := [t for t in tests if t["lower"] > t["predicted"] and ratio(t) > MATERIAL]:
+        fact = f"have a heavier tail than {source} predicts: {evidence(heavy[-1])}"
+        return Finding(name, "warning", f"{opening} {fact}. {_ADVICE[label]}")
+    if light := [t for t in tests if t["upper"] < t["predicted"] and ratio(t) < 1 / MATERIAL]:
+        fact = f"have a lighter tail than {source} predicts: {evidence(light[0])}"
+        return Finding(name, "note", f"{opening} {fact}. That errs on the safe side.")
+    fact = f"show no clear departure from the tail that {source} predicts"
+    return Finding(name, "ok", f"{opening} {fact}: {evidence(tests[:2][-1])}.")
