@@ -46,8 +46,8 @@ def by_partition(function: Callable, scores: Any, models: Any, dtype: type, **op
     task = dask.delayed(partial(function, **options))  # sent to each worker once
     scores = scores.data if hasattr(scores, "dims") else scores
     if isinstance(scores, da.Array):
-        scores, models = da.broadcast_arrays(scores, da.asarray(models))
-        return da.map_blocks(operator.call, task, scores, models, dtype=dtype)
+        ids = da.broadcast_to(da.asarray(models, chunks=-1), scores.shape).rechunk(scores.chunks)
+        return da.map_blocks(operator.call, task, scores, ids, dtype=dtype)
     return scores.map_partitions(_on_series, models, task, meta=(None, dtype))
 
 

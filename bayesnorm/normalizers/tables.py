@@ -31,7 +31,7 @@ _EVEN = np.linspace(-_EDGE, _EDGE, _STEPS + 1)
 _KNOTS = _EVEN / (1 - np.abs(_EVEN))
 # As a share of the width: a narrower density could slip between two knots.
 _LEAST_SCALE = 0.025
-_DEVIATES = np.array([-12, -8, -6, -4.5, -3, -1.5, 0, 1.5, 3, 4.5, 6, 8, 12])
+_DEVIATES = 2.5 * np.sinh(np.linspace(-2.7, 2.7, 17))
 _SCORES_PER_THREAD = 100_000
 
 
@@ -56,13 +56,13 @@ class Mixture:
         points = middle.location[:, None] + middle.scale[:, None] * _DEVIATES
         density = np.exp(each.select((..., None)).log_density(points))
         average = density.mean(axis=0)
-        matters = average > 1e-6 * average.max(axis=1, keepdims=True)
+        matters = average > 1e-9 * average.max(axis=1, keepdims=True)
 
         weights = np.zeros_like(draws.mu)
         for label in (IMPOSTOR, GENUINE):
             rows = matters[label::2]
             ratios = (density[:, label::2][:, rows] / average[label::2][rows]).T
-            weights[:, label] = sparse_weights(ratios, np.ones(len(ratios)), 1, 0.002)
+            weights[:, label] = sparse_weights(ratios, np.ones(len(ratios)), 1, 0.0005)
         kept = np.argsort(-weights, axis=0)[: np.count_nonzero(weights, axis=0).max()], [0, 1]
         return cls(draws.select(kept), weights[kept])
 
@@ -96,6 +96,7 @@ def _rows(mixture: Mixture, typical: Population, moments: Moments) -> np.ndarray
         for label in (IMPOSTOR, GENUINE)
     )
     llr = genuine - impostor
+    llr[:, 1:-1] -= np.diff(llr, 2) / 14  # chords then straddle the curve, which halves their error
     # Where impostors outscore the owner, a low score must still not count in anyone's favour.
     llr = np.where((gap[:, None] <= 0) & (_KNOTS <= 0), np.minimum(llr, 0), llr)
 

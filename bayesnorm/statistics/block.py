@@ -45,7 +45,7 @@ class Block:
         """Each trial's cluster, and each cluster's cell and size."""
         alone = self.cluster_key == 0
         cluster = np.empty(len(alone), np.intp)
-        key = mixed(self.cell[~alone], self.cluster_key[~alone])
+        key = mixed((self.keys[self.model] + self.genuine)[~alone], self.cluster_key[~alone])
         shared, cluster[~alone] = np.unique(key, return_inverse=True)
         cluster[alone] = len(shared) + np.arange(alone.sum())
         size = np.bincount(cluster).astype(float)

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from bayesnorm.arguments import Floats
+from bayesnorm.statistics.axis import HUGE
 from bayesnorm.statistics.block import Block
 from bayesnorm.statistics.conjugate import Population, log_evidence
 from bayesnorm.statistics.moments import Moments
@@ -40,7 +41,10 @@ def interpolate(table: Floats, first: int, steps: int, position: float) -> float
 @numba.njit(inline="always")
 def warp_one(table: Floats, standard: float) -> float:
     inside = min(max(standard, -REACH), REACH)
-    return interpolate(table, 0, len(table) - 1, (inside + REACH) * _PER_UNIT) + (standard - inside)
+    warped = interpolate(table, 0, len(table) - 1, (inside + REACH) * _PER_UNIT)
+    if standard != inside:  # a wild score must not buy a wild LLR
+        warped += np.copysign(np.log1p(abs(standard - inside)), standard)
+    return warped
 
 
 @numba.njit(cache=True, nogil=True)
@@ -91,7 +95,8 @@ class Warp:
 
     def inverse(self, warped: Floats) -> Floats:
         inside = np.clip(warped, self.table[0], self.table[-1])
-        return np.interp(inside, self.table, _KNOTS) + (warped - inside)
+        beyond = np.expm1(np.minimum(np.abs(warped - inside), np.log(HUGE)))
+        return np.interp(inside, self.table, _KNOTS) + np.copysign(beyond, warped)
 
     def values(self, standard: Floats) -> Floats:
         """The warped scores as a fit counts them."""

@@ -12,6 +12,7 @@ With no correlation, everything here reduces to the binomial distribution.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,13 +21,17 @@ from scipy.special import betainc, chdtri, log_ndtr, logsumexp, ndtr, ndtri, owe
 from bayesnorm.arguments import Flags, Floats, Integers
 
 _CORRELATIONS = np.sin(np.linspace(0, 1, 129) * np.pi / 2) ** 2 * 0.999
-_NORMAL = np.linspace(-8, 8, 161)
+_NORMAL = np.linspace(-7, 7, 71)
 _NORMAL_WEIGHTS = np.exp(-(_NORMAL**2) / 2 - logsumexp(-(_NORMAL**2) / 2))
 
 # A correlation estimated from few people is uncertain, so it is carried as several scenarios:
 # quantiles of its posterior, placed densely on the dangerous side.
 _EDGES = np.array([0, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5, 0.75, 1])
 _SCENARIOS, _SCENARIO_WEIGHTS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
+
+# Wolves and lambs are rarer and stronger than a Gaussian allows, and a sample that missed them
+# cannot show it. Doubling their variance covers people whose strength is Student-t(5).
+_WILDNESS = np.array([2, 2, 1])
 
 
 def _covariance(rate: float, correlation: Floats) -> Floats:
@@ -40,6 +45,32 @@ def _correlation(rate: float, covariance: Floats) -> Floats:
     return np.interp(covariance, _covariance(rate, _CORRELATIONS), _CORRELATIONS)
 
 
+def _conditional(rate: float, correlation: Floats) -> Floats:
+    """Probit of the error rate, given each value of the effect that trials share."""
+    shared = correlation[:, None]
+    return (ndtri(rate) + np.sqrt(shared) * _NORMAL) / np.sqrt(1 - shared)
+
+
+@dataclass(frozen=True)
+class Count:
+    """Errors as a binomial in `chances`, whose rate is `luck`: by scenario and normal deviate."""
+
+    chances: Floats
+    luck: Floats
+
+    def at_most(self, observed: float) -> float:
+        """Probability of an error rate no higher than `observed`."""
+        errors = observed * self.chances
+        return 1 - self._average(errors + 1, np.maximum(self.chances - errors, 1e-9))
+
+    def at_least(self, observed: float) -> float:
+        errors = observed * self.chances
+        return self._average(np.maximum(errors, 1e-9), self.chances - errors + 1)
+
+    def _average(self, first: Floats, second: Floats) -> float:
+        return float(_SCENARIO_WEIGHTS @ betainc(first, second, self.luck) @ _NORMAL_WEIGHTS)
+
+
 @dataclass(frozen=True)
 class Groups:
     """Each trial's person, model and pair, as small integers, and its sampling weight."""
@@ -48,6 +79,11 @@ class Groups:
     model: Integers
     pair: Integers
     weight: Floats
+
+    @cached_property
+    def together(self) -> Floats:
+        """The chance that two random trials share a person, a model, a pair, or are one."""
+        return self.squared_sums(np.ones(len(self.weight))) / self.weight.sum() ** 2
 
     def squared_sums(self, values: Floats) -> Floats:
         """Sum of squared group totals: by person, by model, by pair and by trial."""
@@ -77,16 +113,14 @@ class Dependence:
         cls, groups: Groups, events: list[Flags], trials: float, *, models_sampled: bool
     ) -> Self:
         """Take the strongest correlation that any of the `events` shows."""
-        total = groups.weight.sum()
-        together = groups.squared_sums(np.ones(len(groups.weight))) / total**2
+        total, together = groups.weight.sum(), groups.together
         inner = [2, 2, 3]  # persons and models contain pairs; pairs contain trials
         shares = together[:3] - together[inner]
         shares[shares < 1e-9 * together[:3]] = 0
         shares[1] *= models_sampled
 
         freedom = np.maximum(1 / together[:3, None] - 1, 0.1)
-        # Errors come in a few lumps, so their variance is less certain than a Gaussian's.
-        inflation = freedom * FREEDOM / chdtri(freedom * FREEDOM, 1 - _SCENARIOS)
+        inflation = freedom / chdtri(freedom, 1 - _SCENARIOS)
         correlations = np.zeros((3, len(_SCENARIOS)))
         # Where nothing varies, nothing shows that a person's trials differ from one another.
         blind = True
@@ -110,43 +144,17 @@ class Dependence:
         """The same study with `factor` times the people."""
         return replace(self, trials=self.trials * factor, shares=self.shares / factor)
 
-    def chance_of_at_most(self, observed: float, rate: float) -> float:
-        """Probability of an error rate no higher than `observed`, if the true one is `rate`."""
-        chances, luck = self._sampling(rate)
-        errors = observed * chances
-        return self._average(1 - betainc(errors + 1, np.maximum(chances - errors, 1e-9), luck))
-
-    def chance_of_at_least(self, observed: float, rate: float) -> float:
-        """Probability of an error rate no lower than `observed`, if the true one is `rate`."""
-        chances, luck = self._sampling(rate)
-        errors = observed * chances
-        return self._average(betainc(np.maximum(errors, 1e-9), chances - errors + 1, luck))
-
-    def _sampling(self, rate: float) -> tuple[Floats, Floats]:
-        """The count of errors as a binomial whose own rate varies with who was sampled.
+    def count_at(self, rate: float) -> Count:
+        """The distribution of the errors, if the true rate is `rate`.
 
         The number of independent chances gives the right probability that a pair has no error.
-        Whatever variance remains goes into the rate, which is probit-normal.
+        Whatever variance remains goes into the sample's own rate, which is probit-normal.
         """
         pair_size = 1 + self.shares[2] * self.trials
-        passes = log_ndtr(-self._conditional(rate, self.correlations[2]))
+        passes = log_ndtr(-_conditional(rate, self.correlations[2]))
         spotless = np.log1p(np.maximum(np.expm1(pair_size * passes) @ _NORMAL_WEIGHTS, -1 + 1e-15))
-        per_pair = np.clip(spotless / np.log1p(-rate), 1, pair_size)
-        chances = self.trials / pair_size * per_pair
+        chances = self.trials / pair_size * np.clip(spotless / np.log1p(-rate), 1, pair_size)
 
         variance = rate * (1 - rate) * (1 / self.trials - 1 / chances)
-        variance += self.shares @ _covariance(rate, self.correlations)
-        return chances[:, None], ndtr(self._conditional(rate, _correlation(rate, variance)))
-
-    @staticmethod
-    def _conditional(rate: float, correlation: Floats) -> Floats:
-        """Probit of the error rate, given each value of the effect that trials share."""
-        shared = correlation[:, None]
-        return (ndtri(rate) + np.sqrt(shared) * _NORMAL) / np.sqrt(1 - shared)
-
-    @staticmethod
-    def _average(probability: Floats) -> float:
-        return float(_SCENARIO_WEIGHTS @ probability @ _NORMAL_WEIGHTS)
-
-
-FREEDOM = 0.5
+        variance += (self.shares * _WILDNESS) @ _covariance(rate, self.correlations)
+        return Count(chances[:, None], ndtr(_conditional(rate, _correlation(rate, variance))))

@@ -110,21 +110,21 @@ class Tail:
         dependence = self._dependence(observed)
         lower, upper = 0.0, 1.0
         if observed > 0:
-            lower = _root(lambda rate: dependence.chance_of_at_least(observed, rate) - doubt)
+            lower = _root(lambda rate: dependence.count_at(rate).at_least(observed) - doubt)
         if observed < 1:
-            upper = _root(lambda rate: dependence.chance_of_at_most(observed, rate) - doubt)
+            upper = _root(lambda rate: dependence.count_at(rate).at_most(observed) - doubt)
         errors = round(observed * self._counts[-1])
         lower, upper = min(lower, observed), max(upper, observed)
         return Rate(errors, self.trials, lower, upper, prob, self.unit, self.units)
 
     def supports(self, target: float, confidence: float) -> bool:
         """Whether any cut inside these data can promise `target`."""
-        return self._dependence(target).chance_of_at_most(0, target) <= 1 - confidence
+        return self._dependence(target).count_at(target).at_most(0) <= 1 - confidence
 
     def lowest_supported(self, confidence: float) -> float:
         """The lowest target that `cut` answers without extrapolating."""
         return _root(
-            lambda rate: self._dependence(rate).chance_of_at_most(0, rate) - (1 - confidence)
+            lambda rate: self._dependence(rate).count_at(rate).at_most(0) - (1 - confidence)
         )
 
     def cut(self, target: float, confidence: float, *, extrapolate: bool = False) -> float:
@@ -132,13 +132,13 @@ class Tail:
 
         Raises `InsufficientDataError` if the data cannot support it, unless `extrapolate` is set.
         """
-        dependence, doubt = self._dependence(target), 1 - confidence
-        if dependence.chance_of_at_most(0, target) > doubt:
+        count, doubt = self._dependence(target).count_at(target), 1 - confidence
+        if count.at_most(0) > doubt:
             lowest = max(self.lowest_supported(confidence), target)
             if extrapolate and lowest < 0.5 and self.values[0] > self.values[-1]:
                 return self._just_above(0) + self._decay(confidence) * np.log(lowest / target)
             raise self._refusal(target, confidence, lowest)
-        allowed = _root(lambda observed: dependence.chance_of_at_most(observed, target) - doubt)
+        allowed = _root(lambda observed: count.at_most(observed) - doubt)
         return self._just_above(self._allowed_rows(allowed))
 
     def _allowed_rows(self, rate: float) -> int:
@@ -179,7 +179,7 @@ class Tail:
         dependence = self._dependence(target)
         share = _root(
             lambda share: (
-                dependence.enlarged(1 / share).chance_of_at_most(0, target) - (1 - confidence)
+                dependence.enlarged(1 / share).count_at(target).at_most(0) - (1 - confidence)
             )
         )
         needed = max(int(np.ceil(self.units / max(share, 1e-12))), self.units + 1)
