@@ -135,6 +135,6 @@ def _story(result: dict[str, Any], models: int) -> str:
     rules = [("", "true FMR", "eval FMR", "eval FNMR")] + [
         (name, *map(percent, rates.values())) for name, rates in result["rules"].items()
     ]
-    tables = {"comparison": comparison, "rules": rules}
+    tables: dict[str, Any] = {"comparison": comparison, "rules": rules}
     shown = result | {name: indent(aligned(rows), " " * 5) for name, rows in tables.items()}
     return _STORY.format(**shown, models=models, people=PEOPLE, title=TITLE)

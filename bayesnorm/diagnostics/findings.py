@@ -10,7 +10,7 @@ from typing import Any, Literal
 from bayesnorm.statistics.convergence import Convergence
 
 Level = Literal["ok", "note", "warning"]
-_WORST_FIRST = ("warning", "note", "ok")
+_WORST_FIRST: tuple[Level, ...] = ("warning", "note", "ok")
 
 
 @dataclass(frozen=True)

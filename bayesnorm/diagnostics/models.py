@@ -11,11 +11,12 @@ from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.statistics.conjugate import Sums, cell_sums
 from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, LABELS
 
-# The chance that any model of a well-specified set is flagged, however many there are.
+# About the chance that any model of a well-specified set is flagged, however many there are.
 FALSE_ALARM = 0.01
 FEWEST_MODELS = 5
 # Fewer scores than this can all be equal by chance, where scores are coarse.
 _FEWEST_FOR_NARROW = 20
+_MOST_NU = 20
 _MAD_TO_SD = 1.4826
 _TINY = 1e-300
 
@@ -39,10 +40,8 @@ def check(norm: Normalizer) -> tuple[list[Finding], dict[str, Any]]:
     swapped = np.zeros(len(mean), bool)
     if len(mean) >= FEWEST_MODELS:
         deviates = _deviates(norm, sums, mean)
-        # The t allows for the population itself being estimated from these models.
-        limit = -stdtrit(len(mean) - 1, FALSE_ALARM / 2 / (len(deviates) * len(mean)))
-        reversal = deviates.pop("reversal")
-        swapped = (reversal > limit) & (mean[:, GENUINE] < mean[:, IMPOSTOR])
+        reversal, chance = deviates.pop("reversal"), FALSE_ALARM / 2 / len(mean)
+        swapped = (reversal > -ndtri(chance)) & (mean[:, GENUINE] < mean[:, IMPOSTOR])
         add(
             "labels",
             "warning",
@@ -51,7 +50,9 @@ def check(norm: Normalizer) -> tuple[list[Finding], dict[str, Any]]:
             "Genuine scores lie below impostor scores, beyond chance, in {}. Check for swapped "
             "labels, or a template of the wrong person.",
         )
-        worst = np.max(list(deviates.values()), axis=0)
+        # The t allows for the population itself being estimated from these models.
+        limit = -stdtrit(len(mean) - 1, chance / 2 / len(deviates))
+        worst: Any = np.max(list(deviates.values()), axis=0)
         odd = (worst > limit) & ~swapped
         commonest = max(deviates, key=lambda name: (deviates[name][odd] > limit).sum())
         add(
@@ -90,14 +91,16 @@ def _deviates(norm: Normalizer, sums: Sums, mean: Floats) -> dict[str, Floats]:
     """Per model, normal deviates that are large where it is unlike the others."""
     mu, s, kappa, nu, _ = norm.rule.population
     noise = 1 / np.where(sums.trials > 0, sums.effective, np.nan)
-    between = 1 / kappa
-    if norm.method != "bayes":  # these methods never learn how far models differ
-        mu, spread = np.transpose([_centre_and_spread(column) for column in mean.T])
-        typical_noise = np.array([_centre_and_spread(column)[0] for column in noise.T])
-        between = np.maximum((spread / s) ** 2 - typical_noise, 0)
-
     freedom = np.where(sums.trials > 1, sums.trials - 1, np.nan)
     scatter = np.maximum(np.nan_to_num(sums.squares - sums.total * mean), 0)
+    between = 1 / kappa
+    if norm.method != "bayes":  # these methods never learn how far models differ
+        mu, excess = _centre_and_excess(mean, noise * s**2)
+        between = excess / s**2
+        # The log of a chi-squared variable has a variance near 2 over its degrees of freedom.
+        _, excess = _centre_and_excess(np.log(scatter / freedom + _TINY), 2 / freedom)
+        nu = 2 / np.clip(excess, 2 / _MOST_NU, 2 / nu)
+
     pooled = nu + np.nan_to_num(freedom)
     t = (mean - mu) / np.sqrt((nu * s**2 + scatter) / pooled * (between + noise))
     level = _normal(stdtr(pooled, t), stdtr(pooled, -t))
@@ -123,6 +126,13 @@ def _centre_and_spread(values: Floats) -> tuple[float, float]:
         return 0.0, 0.0
     centre = float(np.median(known))
     return centre, _MAD_TO_SD * float(np.median(np.abs(known - centre)))
+
+
+def _centre_and_excess(values: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """By label, the median of `values` and the variance that their `noise` does not explain."""
+    centre, spread = np.transpose([_centre_and_spread(column) for column in values.T])
+    typical = np.array([_centre_and_spread(column)[0] for column in noise.T])
+    return centre, np.maximum(spread**2 - typical, 0)
 
 
 def _standardised(deviates: Floats) -> Floats:

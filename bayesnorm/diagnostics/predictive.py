@@ -56,7 +56,7 @@ def _shares(trials: pd.DataFrame, label: str, *, standardise: bool) -> dict[str,
     # Where people are unknown, a model's trials are the best guess at what hangs together.
     known = trials["person"].all()
     tail = Tail(residual, trials["person" if known else "model"], trials["model"], weight)
-    tests = []
+    tests: list[dict[str, Any]] = []
     for share in _TESTED[label]:
         if share * tail.trials >= 1 or not tests:
             rate = tail.rate(-ndtri(share), PROB).to_dict()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Content = dict[str, Any]
 _DECADES = 10.0 ** np.arange(-8, 1)
-_BAND = {"alpha": 0.15, "linewidth": 0}
+_BAND: Content = {"alpha": 0.15, "linewidth": 0}
 
 
 def figures(norm: "Normalizer", content: Content) -> dict[str, Figure]:
@@ -43,7 +43,7 @@ def _canvas(
 
 
 def _rates(content: Content) -> Figure:
-    figure, (ax,) = _canvas(1, 11, 3.3, right=2)
+    figure, (ax,) = _canvas(1, 11, 3.3, right=2.1)
     dev, later = content["curves"]["development"], content["curves"]["evaluation"]
     threshold, cuts = content["threshold"], dev["cut"]
     floor, marks = 0.05, []
@@ -51,8 +51,7 @@ def _rates(content: Content) -> Figure:
         for curve, name, dashes in ((dev, "development", "-"), (later, "evaluation", "--")):
             if curve and curve[rate]:
                 label = f"{rate.upper()}, {name}"
-                line = {"color": colour, "linestyle": dashes, "linewidth": 1.4, "label": label}
-                ax.plot(curve["cut"], curve[rate]["estimate"], **line)
+                ax.plot(curve["cut"], curve[rate]["estimate"], dashes, color=colour, label=label)
         if dev[rate]:
             floor = min(floor, max(0.7 / dev[rate]["trials"], 1e-6))
             shown = cuts[(dev[rate]["estimate"] <= 0.6) & (dev[rate]["estimate"] > 0.002)]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import as_confidence
+from bayesnorm.errors import InputError
 from bayesnorm.normalizers.bayes import BayesNormalizer
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.plots.report import figures
@@ -104,6 +105,8 @@ def _scored(scale: Scale, trials: pd.DataFrame, records: np.ndarray) -> pd.DataF
         columns | {"model": scale.norm.roster.rows(trials["model"]), "weight": 1.0}
     )
     table = table.dropna(subset="score")
+    if table.empty:
+        raise InputError("No evaluation trial has a score. Check which column holds them.")
     return table.assign(value=scale.values(table["score"].to_numpy(), table["model"].to_numpy()))
 
 
