@@ -92,7 +92,7 @@ def test_the_det_and_the_risks_match_direct_counts(report, norm, threshold, eval
 
 def test_interpolated_bands_follow_the_exact_intervals(norm):
     scale = Scale(norm)
-    curve = Tradeoff(scale.trials, "value").curve(0.9)
+    curve = Tradeoff.held_out(scale, independent=False).curve(0.9)
     for rate in ("fmr", "fnmr"):
         exact = [getattr(scale, rate)(cut).upper for cut in curve["cut"][::12]]
         assert curve[rate]["band"]["upper"][::12] == pytest.approx(exact, rel=0.15)

@@ -42,7 +42,7 @@ def build(
     can_cut = per_model or norm.rule.monotone
     # `independent` is enforced by each Tradeoff, which withholds intervals rather than refusing.
     scale = Scale(norm, per_model=per_model or not can_cut, assume_independent=True)
-    dev, later = Tradeoff(scale.trials, "value", independent=independent), None
+    dev, later = Tradeoff.held_out(scale, independent=independent), None
 
     described: dict[str, Any] | None = None
     if evaluation is not None:
@@ -65,6 +65,7 @@ def build(
         "refusal": choice.refusal,
         "evaluation": described,
         "levels": promise.levels(dev, later, confidence) if can_cut else [],
+        "thinned": (dev.trials["weight"] > 1).any(),
         "curves": curves,
         "det": _det(scale, dev, later),
         "risk": _risk(scale, threshold, later),

@@ -1,6 +1,6 @@
 """Both error rates of one set of trials, at any cut, with the intervals that thresholds use."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesnorm.arguments import Floats
 from bayesnorm.diagnostics.calibration import weighted_roc
-from bayesnorm.thresholds.scale import opposite
+from bayesnorm.thresholds.scale import Scale, opposite
 from bayesnorm.thresholds.tail import Tail
 
 _POINTS = 80
@@ -31,6 +31,13 @@ class Tradeoff:
             if len(own):
                 person = own["person"] if own["person"].all() else None
                 self.tails[rate] = Tail(sign * own[column], person, own["model"], own["weight"])
+
+    @classmethod
+    def held_out(cls, scale: Scale, *, independent: bool) -> Self:
+        """The development trials, on the very evidence that thresholds are set from."""
+        dev = cls(scale.trials, "value", independent=independent)
+        dev.tails = {rate: scale.impostor if rate == "fmr" else scale.genuine for rate in dev.tails}
+        return dev
 
     def rates(self, cut: float, prob: float) -> dict[str, Any]:
         """`Rate.to_dict()` of each class."""
