@@ -12,7 +12,7 @@ from importlib import import_module
 from bayesnorm import __version__
 from bayesnorm.errors import BayesnormError
 
-COMMANDS = ("demo", "fit", "score", "enroll", "threshold", "evaluate", "compare", "report")
+COMMANDS = ("demo", "fit", "score", "enroll", "threshold", "evaluate", "compare", "fcdt", "report")
 
 
 def build_parser() -> argparse.ArgumentParser:

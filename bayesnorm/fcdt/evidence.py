@@ -3,35 +3,51 @@
 import numpy as np
 import xarray as xr
 
+from bayesnorm.errors import InsufficientDataError
 from bayesnorm.thresholds.check import SHIFT_PROB, Baseline
 from bayesnorm.thresholds.tail import Tail
 
 LANDMARK = 0.84  # the strictness that a fifth of impostor trials pass
 _RUNGS_PER_DECADE = 8
+_CLOSED_GROUP = "If nobody else will ever try, pass same_people=True (--same-people)."
 
 
 class Evidence:
-    """The held-out strictness of some sites' trials."""
+    """The held-out strictness of some sites' trials.
 
-    def __init__(self, residuals: list[xr.Dataset]) -> None:
-        self._rows = xr.concat(residuals, "trial")
-        strictness, person, owner, weight = (
-            self._rows[name].to_numpy() for name in ("strictness", "person", "owner", "weight")
+    The units of evidence are people, as impostors and as owners. For a claim about the
+    `same_people`, what is left to chance is their passwords, and the units are the models.
+    """
+
+    def __init__(self, residuals: list[xr.Dataset], *, same_people: bool = False) -> None:
+        self._rows = {
+            name: np.concatenate([part[name] for part in residuals]) for name in residuals[0]
+        }
+        strictness, person, owner, model, weight = (
+            self._rows[name] for name in ("strictness", "person", "owner", "model", "weight")
         )
-        self.named = bool(person.all())
-        self.tail = Tail(
-            strictness, person if self.named else None, owner, weight, models_sampled=True
-        )
+        self.named, self._same_people = bool(person.all()), same_people
+        if same_people:
+            self.tail = Tail(strictness, model, model, weight)
+            self.tail.unit = "models"
+        else:
+            people = person if self.named else None
+            self.tail = Tail(strictness, people, owner, weight, models_sampled=True)
         self._cuts: dict[tuple[int, float], float] = {}
 
     def baseline(self, *, landmark: bool) -> Baseline:
         """What a later check compares its trials with."""
         above = {"impostor": self.tail.rate(LANDMARK, SHIFT_PROB)} if landmark else {}
-        return Baseline(above, self._rows["key"].to_numpy(), self._rows["person"].to_numpy())
+        return Baseline(above, self._rows["key"], self._rows["person"] * (not self._same_people))
 
     def require(self, target: float, confidence: float, *, extrapolate: bool = False) -> None:
         """Raise `InsufficientDataError` if the data cannot support the target."""
-        self.tail.cut(target, confidence, extrapolate=extrapolate)
+        try:
+            self.tail.cut(target, confidence, extrapolate=extrapolate)
+        except InsufficientDataError as refusal:
+            if self.tail.unit == "people":
+                refusal.args = (f"{refusal} {_CLOSED_GROUP}",)
+            raise
 
     def cut(self, target: float, confidence: float, *, extrapolate: bool) -> float:
         """The strictness that holds the target, which is never lower for a stricter target.

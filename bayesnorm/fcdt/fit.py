@@ -1,7 +1,6 @@
 """Fitting the threshold surface, and asking it for bands and rules."""
 
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -76,6 +75,7 @@ class Fcdt:
     distance: bool
     assume_independent: bool
     _grids: dict[str, Grid] = field(default_factory=dict, init=False)
+    _evidences: dict[Any, Evidence] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         trials = sum(int(site.summary["trials"]) for site in self._measured.values())
@@ -138,7 +138,8 @@ class Fcdt:
             One of `sites`. If there are several, the default is a site that was never seen.
         """
         target, tail = _target(fmr, level), (1 - fraction("prob", prob)) / 2
-        self._evidence_given(assume_independent).require(target, 0.5)
+        self._require_people(assume_independent)
+        self._evidence().require(target, 0.5)
         grid = self._grid(site)
         low, middle, high = grid.quantiles(probit(target), [tail, 0.5, 1 - tail])
         edges = grid.lower(low, 1 - tail), grid.upper(middle, 0.5), grid.upper(high, 1 - tail)
@@ -152,6 +153,7 @@ class Fcdt:
         confidence: float = 0.95,
         level: str | None = None,
         site: str | None = None,
+        same_people: bool = False,
         extrapolate: bool = False,
         assume_independent: bool = False,
     ) -> FcdtRule:
@@ -163,6 +165,9 @@ class Fcdt:
             The target, as a fraction or as the name of a security level.
         site
             One of `sites`. If there are several, the default is a site that was never seen.
+        same_people
+            Whether the calibration's people are all who will ever enrol or try, as in a household.
+            The promise is then about their new passwords, and says nothing about strangers.
         extrapolate
             Whether to answer a target that the people are too few for, by extending the tail.
 
@@ -172,20 +177,20 @@ class Fcdt:
             If the data cannot support the target. It says what they do support.
         """
         target, confidence = _target(fmr, level), as_confidence(confidence)
-        evidence, grid = self._evidence_given(assume_independent), self._grid(site)
+        self._require_people(assume_independent)
+        evidence, grid = self._evidence(same_people=same_people), self._grid(site)
         cut = evidence.cut(target, confidence, extrapolate=extrapolate)
         # The held-out trials vouch for the average model, and the posterior for each kind of model.
         values = np.maximum(grid.centre(cut), grid.quantiles(probit(target), [confidence])[0])
-        known = self._measured.get(self._site(site))
-        own = Evidence([known.residuals]) if known and len(self.sites) > 1 else evidence
+        name = self._site(site)
         return FcdtRule(
             self._table(grid, grid.upper(values, confidence)),
             self._table(grid, grid.centre(LANDMARK)),
-            own.baseline(landmark=known is not None),
+            self._evidence(name, same_people=same_people).baseline(landmark=name != UNSEEN),
             fmr=target,
             confidence=confidence,
             level=level,
-            site=self._site(site) if len(self.sites) > 1 else None,
+            site=name if len(self.sites) > 1 else None,
             distance=self.distance,
             unit=evidence.tail.unit,
             units=evidence.tail.units,
@@ -209,7 +214,7 @@ class Fcdt:
 
     def diagnose(self) -> Diagnosis:
         """Check the fit, and say in plain sentences what to do about each finding."""
-        return diagnose(self._axes, self._measured, self._idata, self._evidence)
+        return diagnose(self._axes, self._measured, self._idata, self._evidence())
 
     def save(self, path: FilePath) -> None:
         """Write a netCDF file for `bayesnorm.load`. It holds ids only as hashes."""
@@ -238,14 +243,17 @@ class Fcdt:
         flags = settings["distance"], settings["assume_independent"]
         return cls(Axes(**settings["axes"]), measured, xr.DataTree.from_dict(groups), *flags)
 
-    @cached_property
-    def _evidence(self) -> Evidence:
-        return Evidence([site.residuals for site in self._measured.values()])
+    def _evidence(self, site: str | None = None, *, same_people: bool = False) -> Evidence:
+        """The residuals of one site, or by default of all."""
+        names = (site,) if site in self._measured else self.sites
+        if (names, same_people) not in self._evidences:
+            residuals = [self._measured[name].residuals for name in names]
+            self._evidences[names, same_people] = Evidence(residuals, same_people=same_people)
+        return self._evidences[names, same_people]
 
-    def _evidence_given(self, assume_independent: bool) -> Evidence:
-        if not (self._evidence.named or self.assume_independent or assume_independent):
+    def _require_people(self, assume_independent: bool) -> None:
+        if not (self._evidence().named or self.assume_independent or assume_independent):
             raise InputError(NO_PEOPLE)
-        return self._evidence
 
     def _site(self, site: str | None) -> str:
         if site is None:
@@ -283,19 +291,18 @@ def _target(fmr: float | None, level: str | None) -> float:
 
 
 def _sample(measured: dict[str, Measurement], axes: Axes, seed: int, progress: bool) -> xr.DataTree:
-    from bayesnorm.inference.surface import posterior
+    from bayesnorm.inference.surface import model_data, posterior
 
     if UNSEEN in measured:
         raise InputError(f"The site name {UNSEEN!r} is reserved. Choose another.")
     summary = xr.concat([site.summary for site in measured.values()], "site")
     bins = xr.concat([site.bins for site in measured.values()], "row")
-    sampled = posterior(
+    data = model_data(
         *(summary[name].to_numpy() for name in ("estimate", "covariance", "freedom")),
         *(bins[name].to_numpy() for name in ("misfit", "variance")),
         bins["x"].isnull().to_numpy(),
-        seed=seed,
-        progress=progress,
     )
+    sampled = posterior(data, seed=seed, progress=progress)
     sites = [*measured, UNSEEN] if len(measured) > 1 else [*measured]
     labels = {"term": list(TERMS), "site": sites, "measured_site": list(measured)}
     draws = sampled["posterior"].to_dataset().assign_coords(labels).isel(term=axes.terms)

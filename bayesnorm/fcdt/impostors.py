@@ -18,8 +18,8 @@ SIZES = ("password_length", "training_frames")
 class Impostors:
     """Scored impostor trials, with higher scores more genuine.
 
-    `person` gave the probe, `owner` owns the model, and `key` tells the trial from others. All three
-    are hashes. `person` is zero throughout unless every trial says who it was.
+    `person` gave the probe, `owner` owns the `model`, and `key` tells the trial from others. All
+    four are hashes. `person` is zero throughout unless every trial says who it was.
     """
 
     score: Floats
@@ -27,6 +27,7 @@ class Impostors:
     frames: Floats
     person: Keys
     owner: Keys
+    model: Keys
     key: Keys
 
     @classmethod
@@ -40,10 +41,9 @@ class Impostors:
         length, frames = (trials[name].to_numpy()[kept] for name in SIZES)
         person, owner = (ids[kept] for ids in people_of(trials))
         models, scores = trials["model"].array, scores[kept]
-        key = trial_keys(hashed(models.categories)[models.codes[kept]], genuine[kept], scores)
-        return cls(
-            -scores if distance else scores, length, frames, person * person.all(), owner, key
-        )
+        model = hashed(models.categories)[models.codes[kept]]
+        ids = person * person.all(), owner, model, trial_keys(model, genuine[kept], scores)
+        return cls(-scores if distance else scores, length, frames, *ids)
 
     def __len__(self) -> int:
         return len(self.score)

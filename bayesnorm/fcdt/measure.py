@@ -1,9 +1,9 @@
 """What one site's trials say about the surface, and how surely.
 
-As in the paper, the trials are binned and the surface is fitted to the bins' quantiles. But the same
-people fill every bin, so the bins' errors are anything but independent. The whole fit is therefore
-repeated without each person, as owner and as impostor at once. That jackknife gives the estimate's
-covariance, and for every trial a surface whose shape owes nothing to the two people in it.
+As in the paper, the trials are binned and the surface is fitted to the bins' quantiles. But the
+same people fill every bin, so the bins' errors are anything but independent. The whole fit is
+therefore repeated without each person, as owner and as impostor at once. That jackknife gives the
+estimate's covariance, and for every trial a surface whose shape owes nothing to its two people.
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Measurement:
     """A site's summaries, which are all that a fit keeps of its trials.
 
     `summary` has the estimated coefficients with their covariance and degrees of freedom. `bins`
-    has each bin's quantiles and their misfit, and `residuals` the held-out strictness of each trial.
+    has each bin's quantiles and their misfit, and `residuals` each trial's held-out strictness.
     """
 
     summary: xr.Dataset
@@ -185,9 +185,9 @@ def _count_people(impostors: Impostors, site: str) -> int:
     people = min(len(np.unique(role)) for role in roles)
     if people < FEWEST_PEOPLE or len(impostors) < FEWEST_TRIALS:
         raise InsufficientDataError(
-            f"FCDT needs at least {FEWEST_TRIALS} impostor trials, {FEWEST_PEOPLE} owners of models "
-            f"and {FEWEST_PEOPLE} impostors. Site {site!r} has {len(impostors):,} trials, and only "
-            f"{people:,} in one of these roles.",
+            f"FCDT needs {FEWEST_TRIALS} impostor trials, {FEWEST_PEOPLE} owners of models and "
+            f"{FEWEST_PEOPLE} impostors at least. Site {site!r} has {len(impostors):,} trials, and "
+            f"{people:,} people in the rarer of those roles.",
             needed=FEWEST_PEOPLE if people < FEWEST_PEOPLE else FEWEST_TRIALS,
             unit="people" if people < FEWEST_PEOPLE else "trials",
         )
@@ -213,9 +213,7 @@ def _thinned(held_out: Floats, trials: Impostors) -> xr.Dataset:
     rows = np.r_[top, sample]
     columns = {
         "strictness": held_out[rows],
-        "person": trials.person[rows],
-        "owner": trials.owner[rows],
-        "key": trials.key[rows],
+        **{name: getattr(trials, name)[rows] for name in ("person", "owner", "model", "key")},
         "weight": np.r_[np.ones(len(top)), np.full(len(sample), len(rest) / max(len(sample), 1))],
     }
     return xr.Dataset({name: ("trial", values) for name, values in columns.items()})

@@ -41,7 +41,7 @@ def simulate_closed_loop(
     Models learn from every attempt that is accepted, and a tenth of the attempts are by impostors.
     This runs three times: under a fixed threshold, the paper's FCDT and the Bayesian one.
     """
-    system = GmmSystem(seed, voice=0.45, password=0.45)
+    system = GmmSystem(seed, voice=0.3, password=0.3, traits=40, session=0.1)
     calibration = adapt(Speakers(system, people), prefix="c", seed=seed)
     return closed_loop(calibration, Speakers(system, people), fmr, confidence, seed=seed)
 

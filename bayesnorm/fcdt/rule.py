@@ -27,7 +27,8 @@ class FcdtRule:
     fmr, confidence, level, site
         What the rule was asked for.
     unit, units
-        The unit of evidence behind it, "people" or "trials", and how many there were.
+        The unit of evidence behind it, and how many there were: "people", or "trials" if the
+        impostors were unknown, or "models" if the promise is about the same people.
     extrapolated
         Whether the target lies beyond what those support.
     """
@@ -52,6 +53,7 @@ class FcdtRule:
         return (
             f"FMR at most {percent(self.fmr)} at {100 * self.confidence:g}% confidence"
             + (f" at site {self.site!r}" if self.site else "")
+            + " among the same people" * (self.unit == "models")
             + f", {'extrapolated ' * self.extrapolated}from {self.units:,} {self.unit}"
         )
 

@@ -21,7 +21,7 @@ class Table:
         self.x, self.y, self.values = (np.array(array, dtype=float) for array in (x, y, values))
         for array in (self.x, self.y, self.values):
             array.flags.writeable = False
-        # One login asks for one value, and for that Python's own floats beat arrays many times over.
+        # One login asks for one value, where Python's own floats beat arrays many times over.
         self._lists = self.x.tolist(), self.y.tolist(), self.values.tolist()
 
     def at(self, length: ArrayLike, frames: ArrayLike) -> Any:

@@ -6,6 +6,7 @@ Matplotlib's settings: keep a result with `save(ax.figure, path)`.
 
 from bayesnorm.plots.curves import bayes_error, det, epc, pooled_det, pooled_epc, relative_change
 from bayesnorm.plots.distributions import score_distributions
+from bayesnorm.plots.fcdt import fmr_across_adaptation, threshold_curves, threshold_surface
 from bayesnorm.plots.models import shrinkage, zoo
 from bayesnorm.plots.style import panels, save
 
@@ -13,6 +14,7 @@ __all__ = [
     "bayes_error",
     "det",
     "epc",
+    "fmr_across_adaptation",
     "panels",
     "pooled_det",
     "pooled_epc",
@@ -20,5 +22,7 @@ __all__ = [
     "save",
     "score_distributions",
     "shrinkage",
+    "threshold_curves",
+    "threshold_surface",
     "zoo",
 ]

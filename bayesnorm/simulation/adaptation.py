@@ -16,8 +16,8 @@ REPETITIONS = (3, 4, 6, 9, 13, 18, 24)
 class Site:
     """One deployment of a matcher.
 
-    An impostor's score is a skewed function of a standard normal, of which `person`, `owner`, `pair`
-    and `model` are shares of the variance. Its mean saturates with adaptation, and so is no
+    An impostor's score is a skewed function of a standard normal, of which `person`, `owner`,
+    `pair` and `model` are shares of the variance. Its mean saturates with adaptation, and so is no
     polynomial.
     """
 

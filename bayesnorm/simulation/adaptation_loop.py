@@ -33,7 +33,7 @@ class Speakers:
     """New speakers of a toy GMM-UBM system, each with one password."""
 
     def __init__(
-        self, system: GmmSystem, people: int, lengths: tuple[int, int] = (50, 150)
+        self, system: GmmSystem, people: int, lengths: tuple[int, int] = (80, 200)
     ) -> None:
         self._system, self.people = system, people
         self._voices = [system.new_voice() for _ in range(people)]

@@ -1,0 +1,197 @@
+"""Set thresholds that follow password length and training frames, for models that adapt.
+
+The score files need password_length and training_frames columns, and may have a site column. In
+their place, give one saved FCDT fit or rule.
+
+examples:
+  bayesnorm fcdt dev.csv -o fcdt.nc
+  bayesnorm fcdt fcdt.nc --level HIGH --rule rule.nc --csv table.csv --at 250 1500
+  bayesnorm fcdt dev.csv --fmr 0.5% --check eval.csv --report fcdt.html
+  bayesnorm fcdt fcdt.nc --add-site berlin sample.csv --fmr 1% -o pooled.nc
+  bayesnorm fcdt --demo --report demo.html
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayesnorm.cli import options
+from bayesnorm.cli.threshold import rate
+from bayesnorm.errors import InputError
+from bayesnorm.tables import aligned
+
+if TYPE_CHECKING:
+    from bayesnorm.fcdt import Fcdt, FcdtRule
+
+_SETTINGS = ("fmr", "level", "confidence", "site", "same_people", "extrapolate")
+_OUTPUTS = ("output", "rule", "csv", "report")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="score files, or a saved .nc fit or rule")
+    options.add_output(parser, "where to save the fit")
+    add("--rule", metavar="PATH", help="where to save the rule for the target")
+    add("--csv", "--table", metavar="PATH", help="export the rule as a table")
+    add("--at", nargs=2, type=float, metavar=("LENGTH", "FRAMES"), help="print one threshold")
+    add("--check", nargs="+", metavar="FILE", help="later scores to check the rule on")
+    add("--report", metavar="PATH", help="write an HTML report")
+    add("--add-site", nargs=2, metavar=("NAME", "FILE"), help="add a site from a sample of trials")
+    add("--demo", action="store_true", help="run online adaptation on a simulated GMM-UBM system")
+    add("--distance", action="store_true", help="lower scores are more genuine")
+    add("--seed", type=int, default=0, help="seed of the sampler and the demo (default: 0)")
+
+    group = parser.add_argument_group("the rule (a rate may end in a percent sign)")
+    aim = group.add_mutually_exclusive_group()
+    aim.add_argument("--fmr", type=rate, help="the highest false-match rate")
+    aim.add_argument("--level", help="VERY-HIGH, HIGH, MEDIUM-HIGH, MEDIUM or MEDIUM-LOW")
+    group.add_argument("--confidence", type=rate, help="one-sided (default: 0.95)")
+    group.add_argument("--site", help="of several sites (default: the added one, or an unseen one)")
+    for flag, text in {
+        "--same-people": "promise only for the people in these files, with new passwords",
+        "--assume-independent": "take each trial as another person, if there is no probe_subject",
+        "--extrapolate": "answer a target beyond the data by assuming an exponential tail",
+    }.items():
+        group.add_argument(flag, action="store_true", default=None, help=text)
+    options.add_reading_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    _check_arguments(arguments)
+    result: dict[str, Any] = {}
+    lines: list[str] = []
+    loop = None
+    if arguments.demo:
+        loop = _demo(arguments, result, lines)
+        fcdt, rule, later = loop.fcdt, loop.rule, loop.trials
+    else:
+        later = _read(arguments, arguments.check) if arguments.check else None
+        fcdt, rule = _open(arguments)
+    if fcdt:
+        diagnosis = fcdt.diagnose()
+        result |= {"sites": fcdt.sites, "terms": fcdt.terms, "calibrated": fcdt.calibrated}
+        result["diagnosis"] = diagnosis.to_dict()
+        lines += [repr(fcdt), repr(diagnosis)]
+        # Saved before the target is tried, so that a refusal does not cost the fit.
+        if arguments.output:
+            fcdt.save(arguments.output)
+        if not rule and (arguments.fmr is not None or arguments.level):
+            rule = fcdt.threshold(**_settings(arguments))
+    if rule:
+        _use(rule, later, arguments, result, lines)
+    if arguments.report and fcdt:
+        from bayesnorm.report.fcdt import fcdt_report
+
+        fcdt_report(fcdt, later, threshold=rule, path=arguments.report, closed_loop=loop)
+    lines += [f"Saved {path}." for name in _OUTPUTS if (path := getattr(arguments, name))]
+    options.emit(arguments, result, "\n".join(lines))
+
+
+def _check_arguments(arguments: argparse.Namespace) -> None:
+    if arguments.demo == bool(arguments.files):
+        raise InputError("Give score files or a saved fit, or else --demo.")
+    if arguments.demo:
+        _forbid(arguments, "--demo makes its own data", "check", "add_site", "distance", "site")
+    outputs = [path for name in _OUTPUTS if (path := getattr(arguments, name))]
+    if len({Path(path).expanduser().resolve() for path in outputs}) < len(outputs):
+        raise InputError("Two outputs name the same file.")
+    for path in outputs:
+        options.check_output(
+            arguments, arguments.check, (arguments.add_site or [])[1:], output=path
+        )
+    if not _is_saved(arguments) and not arguments.demo:
+        _require_target(arguments)
+
+
+def _require_target(arguments: argparse.Namespace) -> None:
+    if arguments.fmr is None and not arguments.level:
+        uses = ("rule", "csv", "at", "check", *_SETTINGS)
+        _forbid(arguments, "There is no target, such as --fmr 0.01 or --level HIGH", *uses)
+
+
+def _forbid(arguments: argparse.Namespace, reason: str, *names: str) -> None:
+    for name in names:
+        if getattr(arguments, name):
+            raise InputError(f"{reason}, so --{name.replace('_', '-')} cannot be used.")
+
+
+def _is_saved(arguments: argparse.Namespace) -> bool:
+    return len(arguments.files) == 1 and Path(arguments.files[0]).suffix.lower() == ".nc"
+
+
+def _read(arguments: argparse.Namespace, files: Any) -> Any:
+    from bayesnorm.trials import read_scores
+
+    return read_scores(files, **options.reading_options(arguments))
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in (*_SETTINGS, "assume_independent")}
+    added = {"site": arguments.add_site[0]} if arguments.add_site else {}
+    return added | {name: value for name, value in given.items() if value is not None}
+
+
+def _open(arguments: argparse.Namespace) -> tuple["Fcdt | None", "FcdtRule | None"]:
+    """The fit, new or saved, or else a saved rule."""
+    from bayesnorm.fcdt import Fcdt, FcdtRule, fit_fcdt
+
+    sampling = {"seed": arguments.seed, "progress": sys.stderr.isatty()}
+    if not _is_saved(arguments):
+        flags = {name: getattr(arguments, name) for name in ("distance", "assume_independent")}
+        fcdt = fit_fcdt(_read(arguments, arguments.files), **flags, **sampling)
+    elif isinstance(fcdt := options.load_as(arguments.files[0], Fcdt, FcdtRule), FcdtRule):
+        reason = f"{arguments.files[0]} is a rule and not a fit"
+        _forbid(arguments, reason, "output", "report", "add_site", *_SETTINGS)
+        return None, fcdt
+    else:
+        _require_target(arguments)
+    if arguments.add_site:
+        name, sample = arguments.add_site
+        fcdt = fcdt.add_site(name, _read(arguments, sample), **sampling)
+    return fcdt, None
+
+
+def _use(
+    rule: "FcdtRule",
+    later: Any,
+    arguments: argparse.Namespace,
+    result: dict[str, Any],
+    lines: list[str],
+) -> None:
+    result["rule"] = rule.to_dict()
+    lines.append(f"Rule: {rule}.")
+    if arguments.at:
+        length, frames = arguments.at
+        result["threshold"] = limit = rule.at(password_length=length, training_frames=frames)
+        side = "at most" if rule.distance else "at least"
+        lines.append(f"At length {length:g} and {frames:g} frames, accept scores {side} {limit!r}.")
+    if later is not None:
+        check = rule.check(later, assume_independent=arguments.assume_independent)
+        result["check"] = check.to_dict()
+        lines.append(f"On the later scores, {check!r}")
+    if arguments.rule:
+        rule.save(arguments.rule)
+    if arguments.csv:
+        rule.to_csv(arguments.csv)
+
+
+def _demo(arguments: argparse.Namespace, result: dict[str, Any], lines: list[str]) -> Any:
+    from bayesnorm.fcdt import simulate_closed_loop
+    from bayesnorm.thresholds.levels import target_of
+    from bayesnorm.thresholds.rates import percent
+
+    default = None if arguments.fmr is not None else "MEDIUM-HIGH"
+    target = target_of(arguments.fmr, arguments.level or default)
+    print("Simulating a GMM-UBM system, and adapting its models three times...", file=sys.stderr)
+    confidence = 0.95 if arguments.confidence is None else arguments.confidence
+    loop = simulate_closed_loop(target, confidence=confidence, seed=arguments.seed)
+    result["closed_loop"] = {"growth": loop.growth(), "rates": loop.rates.to_dict("records")}
+    rows = [["FMR after attempts", *map(str, loop.rates["stage"].unique()), "growth", "last FNMR"]]
+    for name, growth in loop.growth().items():
+        own = loop.rates[loop.rates["rule"] == name]
+        last = percent(own["fnmr"].iloc[-1])
+        rows.append([name, *map(percent, own["fmr"]), f"x{growth:.2f}", last])
+    title = f"Simulated online adaptation, a tenth of the attempts by impostors, target {percent(target)}"
+    lines += [title, "", aligned(rows), ""]
+    return loop

@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesnorm as bn
+from bayesnorm.errors import InputError
+from bayesnorm.fcdt.impostors import by_site
+
+ADAPTED = {"password_length": 200, "training_frames": 4000}
+
+
+@pytest.fixture(scope="module")
+def abroad(site):
+    return replace(site, offset=0.8)
+
+
+@pytest.fixture(scope="module")
+def pooled(fcdt, abroad):
+    return fcdt.add_site("abroad", abroad.trials(2, people=50, impostors=10, repetitions=(3,)))
+
+
+def test_a_sample_at_enrolment_moves_and_narrows_the_band_of_adapted_models(fcdt, pooled, abroad):
+    truth = abroad.threshold(0.02, *ADAPTED.values())
+    known, unseen = (pooled.band(0.02, site=name, **ADAPTED) for name in ("abroad", None))
+    assert fcdt.band(0.02, **ADAPTED).upper < truth
+    assert known.lower < truth < known.upper
+    assert unseen.upper - unseen.lower > 1.5 * (known.upper - known.lower)
+    assert pooled.threshold(0.02, site="abroad").at(**ADAPTED) > truth
+    assert pooled.threshold(0.02).at(**ADAPTED) > truth
+    assert (fcdt.sites, pooled.sites) == (("default",), ("default", "abroad"))
+
+
+def test_sites_survive_saving(pooled, later, tmp_path):
+    pooled.save(tmp_path / "sites.nc")
+    loaded = bn.load(tmp_path / "sites.nc")
+    assert loaded.band(0.02, site="abroad", **ADAPTED) == pooled.band(
+        0.02, site="abroad", **ADAPTED
+    )
+    assert loaded.threshold(0.02).check(later).verdict == "held"
+
+
+def test_a_site_column_splits_the_trials(calibration, later):
+    parts = by_site(pd.concat([later.assign(site=7), calibration.assign(site="a/b")]))
+    assert list(parts) == ["7", "a/b"]
+    np.testing.assert_array_equal(parts["7"].score, later.score)
+
+
+def test_site_names_are_checked(pooled, later):
+    with pytest.raises(InputError, match="'elsewhere' is not in this fit"):
+        pooled.threshold(0.02, site="elsewhere")
+    with pytest.raises(InputError, match="already"):
+        pooled.add_site("abroad", later)
