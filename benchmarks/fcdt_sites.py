@@ -41,7 +41,7 @@ def world(seed):
         yield {name: at.fmr(limit, *SIZES.values()).mean() for name, (at, limit) in cases.items()}
 
 
-def main(worlds=5):
+def main(worlds=3):
     results = [list(world(seed)) for seed in range(worlds)]
     names = list(results[0][0])
     fmr = np.array([[list(site.values()) for site in sites] for sites in results])

@@ -1,7 +1,7 @@
 """The FCDT threshold surface, written plainly. fcdt.md has the mathematics.
 
-`measure` makes a site's estimate with pandas and one loop over people, and `build` is the PyMC model
-of those estimates. Run it from the checkout: python models/fcdt.py
+`measure` makes a site's estimate with pandas and one loop over people, and `build` is the PyMC
+model of those estimates. Run it from the checkout: python models/fcdt.py
 """
 
 import numpy as np

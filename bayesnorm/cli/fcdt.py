@@ -81,9 +81,12 @@ def run(arguments: argparse.Namespace) -> None:
     if rule:
         _use(rule, later, arguments, result, lines)
     if arguments.report and fcdt:
-        from bayesnorm.report.fcdt import fcdt_report
+        from bayesnorm.reporting.reports import report
 
-        fcdt_report(fcdt, later, threshold=rule, path=arguments.report, closed_loop=loop)
+        independent = arguments.assume_independent
+        report(
+            fcdt, later, rule, arguments.report, closed_loop=loop, assume_independent=independent
+        )
     lines += [f"Saved {path}." for name in _OUTPUTS if (path := getattr(arguments, name))]
     options.emit(arguments, result, "\n".join(lines))
 
@@ -100,6 +103,10 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
         options.check_output(
             arguments, arguments.check, (arguments.add_site or [])[1:], output=path
         )
+    if arguments.report:
+        from bayesnorm.reporting.page import check_path
+
+        check_path(arguments.report)
     if not _is_saved(arguments) and not arguments.demo:
         _require_target(arguments)
 
@@ -192,6 +199,6 @@ def _demo(arguments: argparse.Namespace, result: dict[str, Any], lines: list[str
         own = loop.rates[loop.rates["rule"] == name]
         last = percent(own["fnmr"].iloc[-1])
         rows.append([name, *map(percent, own["fmr"]), f"x{growth:.2f}", last])
-    title = f"Simulated online adaptation, a tenth of the attempts by impostors, target {percent(target)}"
+    title = f"Simulated online adaptation, 10% of attempts by impostors, target {100 * target:g}%"
     lines += [title, "", aligned(rows), ""]
     return loop

@@ -1,6 +1,7 @@
 """Fitting the threshold surface, and asking it for bands and rules."""
 
 from dataclasses import dataclass, field, fields
+from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -92,6 +93,13 @@ class Fcdt:
         return tuple(self._measured)
 
     @property
+    def fingerprint(self) -> str:
+        """A hash of the posterior, which tells this fit from any other."""
+        return sha256(self._idata["posterior"]["coefficients"].to_numpy().tobytes()).hexdigest()[
+            :16
+        ]
+
+    @property
     def terms(self) -> tuple[str, ...]:
         """The coefficients that the data could identify."""
         return tuple(self._idata["posterior"]["term"].to_numpy().tolist())
@@ -178,11 +186,15 @@ class Fcdt:
         """
         target, confidence = _target(fmr, level), as_confidence(confidence)
         self._require_people(assume_independent)
+        if (name := self._site(site)) == UNSEEN and same_people:
+            raise InputError("An unseen site has other people. Name a site, or drop same_people.")
         evidence, grid = self._evidence(same_people=same_people), self._grid(site)
         cut = evidence.cut(target, confidence, extrapolate=extrapolate)
-        # The held-out trials vouch for the average model, and the posterior for each kind of model.
-        values = np.maximum(grid.centre(cut), grid.quantiles(probit(target), [confidence])[0])
-        name = self._site(site)
+        # The held-out trials vouch for the average model. The posterior adds how the surface's
+        # shape, and a site's level, may differ with other people.
+        values = grid.centre(cut)
+        if not same_people or len(self.sites) > 1:
+            values = np.maximum(values, grid.quantiles(probit(target), [confidence])[0])
         return FcdtRule(
             self._table(grid, grid.upper(values, confidence)),
             self._table(grid, grid.centre(LANDMARK)),
@@ -194,6 +206,7 @@ class Fcdt:
             distance=self.distance,
             unit=evidence.tail.unit,
             units=evidence.tail.units,
+            origin=self.fingerprint,
             extrapolated=not evidence.tail.supports(target, confidence),
         )
 
@@ -297,11 +310,13 @@ def _sample(measured: dict[str, Measurement], axes: Axes, seed: int, progress: b
         raise InputError(f"The site name {UNSEEN!r} is reserved. Choose another.")
     summary = xr.concat([site.summary for site in measured.values()], "site")
     bins = xr.concat([site.bins for site in measured.values()], "row")
-    data = model_data(
-        *(summary[name].to_numpy() for name in ("estimate", "covariance", "freedom")),
-        *(bins[name].to_numpy() for name in ("misfit", "variance")),
-        bins["x"].isnull().to_numpy(),
-    )
+    given = {name: summary[name] for name in ("estimate", "covariance", "freedom")}
+    given |= {
+        "misfit": bins["misfit"],
+        "misfit_variance": bins["variance"],
+        "in_tail": bins["x"].isnull(),
+    }
+    data = model_data(**{name: values.to_numpy() for name, values in given.items()})
     sampled = posterior(data, seed=seed, progress=progress)
     sites = [*measured, UNSEEN] if len(measured) > 1 else [*measured]
     labels = {"term": list(TERMS), "site": sites, "measured_site": list(measured)}

@@ -20,8 +20,9 @@ OURS = "Bayesian FCDT"
 
 
 class ClosedLoop(NamedTuple):
-    """The calibration, and each rule's error rates after each count of attempts."""
+    """What was calibrated, and each rule's error rates after each count of attempts."""
 
+    calibration: pd.DataFrame
     fcdt: Fcdt
     rule: FcdtRule
     rates: pd.DataFrame
@@ -63,7 +64,7 @@ def closed_loop(
         margin = trials["score"] - limit(trials["password_length"], trials["training_frames"])
         rates[name] = error_rates(trials, margin.to_numpy(), trials["stage"].to_numpy())
     table = pd.concat(rates, names=["rule"]).reset_index("rule").reset_index(drop=True)
-    return ClosedLoop(fcdt, rule, table, runs[OURS])
+    return ClosedLoop(calibration, fcdt, rule, table, runs[OURS])
 
 
 def baselines(calibration: Any, fmr: float) -> dict[str, Callable[..., Any]]:

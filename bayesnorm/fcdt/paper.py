@@ -1,4 +1,4 @@
-"""FCDT as published (Mirghafori and Hébert, 2004), and the Z-norm rule that it replaced.
+"""FCDT as published, and the Z-norm rule that it replaced.
 
 Both are point estimates, kept as baselines: they carry no confidence and refuse nothing.
 """

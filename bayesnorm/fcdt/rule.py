@@ -31,6 +31,8 @@ class FcdtRule:
         impostors were unknown, or "models" if the promise is about the same people.
     extrapolated
         Whether the target lies beyond what those support.
+    origin
+        The `fingerprint` of the fit that it came from.
     """
 
     _table: Table
@@ -45,6 +47,7 @@ class FcdtRule:
     unit: str
     units: int
     extrapolated: bool
+    origin: str
 
     def __repr__(self) -> str:
         return f"<FcdtRule: {self}>"
@@ -123,8 +126,10 @@ class FcdtRule:
             grid = np.meshgrid(np.exp(self._table.x), np.exp(self._table.y), indexing="ij")
             (length, ratio), values = grid, self._table.values
             frames = length * ratio
+        elif password_length is None or training_frames is None:
+            raise InputError("Give both password_length and training_frames, or neither.")
         else:
-            length, frames = sizes(np.reshape(password_length, (-1, 1)), np.ravel(training_frames))
+            length, frames = sizes(np.ravel(password_length)[:, None], np.ravel(training_frames))
             ratio, values = frames / length, self._table.at(length, frames)
         columns = {
             "password_length": length,

@@ -51,7 +51,7 @@ def threshold(coefficients: Floats, design: Floats, z: Any) -> Floats:
     return design @ coefficients[LOCATION] + scale * bend(z - PIVOT, coefficients[SKEW])
 
 
-def strictness(location: Floats, log_scale: Floats, skew: float, score: Floats) -> Floats:
+def strictness(location: Any, log_scale: Any, skew: float, score: Floats) -> Floats:
     """The z at which the threshold equals `score`."""
     skew = np.clip(skew, -MOST_SKEW, MOST_SKEW)
     shifted = (score - location) * np.exp(-log_scale) + skew
@@ -127,7 +127,7 @@ class Axes:
     def nearest(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """The calibrated point next to each query."""
         knots, lowest, highest = np.transpose(self.outline)
-        x = np.clip(x, *self.lengths)
+        x = np.clip(x, self.lengths[0], self.lengths[1])
         return x, np.clip(y, np.interp(x, knots, lowest), np.interp(x, knots, highest))
 
     def nodes(self) -> tuple[Floats, Floats]:

@@ -26,7 +26,7 @@ class Table:
 
     def at(self, length: ArrayLike, frames: ArrayLike) -> Any:
         """A float for two numbers, and otherwise an array of their broadcast shape."""
-        number = (int, float)
+        number = (int, float, np.integer)
         if isinstance(length, number) and isinstance(frames, number) and length > 0 and frames > 0:
             xs, ys, values = self._lists
             x, y = log(length), log(frames / length or 5e-324)

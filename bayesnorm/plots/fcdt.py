@@ -1,6 +1,7 @@
 """The FCDT paper's pictures, drawn with their uncertainty."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,9 +96,10 @@ def fmr_across_adaptation(
     `fcdt.simulate_closed_loop` does.
     """
     ax = style.axes(ax, xlabel, "FMR")
-    colours = (style.VERMILION, style.GREEN, style.BLUE)[-rates["rule"].nunique() :]
-    for number, (rule, rows) in enumerate(rates.groupby("rule", sort=False)):
-        colour = (*colours, *style.SERIES[3:] * len(rates))[number]
+    rules = list(rates.groupby("rule", sort=False))
+    # The last rule is the one of interest, and keeps its colour however many it is compared with.
+    for (rule, rows), other in zip(rules, cycle(style.SERIES[1:])):
+        colour = style.BLUE if rule == rules[-1][0] else other
         ax.plot(rows["stage"], rows["fmr"], "o-", ms=4, color=colour, label=style.plain(rule))
         ax.fill_between(rows["stage"], rows["lower"], rows["upper"], color=colour, alpha=0.13, lw=0)
     if target is not None:

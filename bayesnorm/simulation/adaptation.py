@@ -89,7 +89,9 @@ class Site:
             + effect(0.8 * noise, 0, 1, 2, 3)
             + effect(0.2 * noise, 0, 1, 2, 3, 4)
         )
-        length = np.exp(rng.uniform(*np.log(lengths), shape[:2])).round()[owner, password]
+        length = np.exp(rng.uniform(np.log(lengths[0]), np.log(lengths[1]), shape[:2])).round()[
+            owner, password
+        ]
         frames = length * np.array(repetitions)[stage]
         genuine = person == owner
         score = self._score(latent, length, frames) + genuine * (2.5 + np.log(frames / 100) / 2)

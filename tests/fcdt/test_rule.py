@@ -89,9 +89,9 @@ def test_the_command_fits_exports_and_checks(
     calibration.to_csv("dev.csv", index=False)
     later.to_csv("eval.csv", index=False)
     assert main(["fcdt", "dev.csv", "-o", "fit.nc"]) == 0
-    assert main("fcdt fit.nc --fmr 2% --rule rule.nc --csv table.csv".split()) == 0
+    assert main(["fcdt", "fit.nc", "--fmr", "2%", "--rule", "rule.nc", "--csv", "table.csv"]) == 0
     capsys.readouterr()
-    assert main("fcdt rule.nc --at 200 1600 --check eval.csv --json".split()) == 0
+    assert main(["fcdt", "rule.nc", "--at", "200", "1600", "--check", "eval.csv", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["threshold"] == pytest.approx(rule.at(**MIDDLE))
     assert result["check"]["fmr"]["errors"] == rule.check(later).fmr.errors

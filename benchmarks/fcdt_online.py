@@ -1,0 +1,88 @@
+"""The FCDT paper's Figure 7 in closed loop, on a simulated GMM-UBM system and on real typing.
+
+Each rule is set on one group of people. Another group then adapts on whatever the rule accepts, a
+tenth of the attempts being by impostors. The figures are FMRs before and after, at MEDIUM-HIGH.
+Run from the checkout: python -m benchmarks.fcdt_online
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import bayesnorm as bn
+from bayesnorm.fcdt.online import closed_loop, simulate_closed_loop
+from bayesnorm.simulation.adaptation_loop import adapt
+from bayesnorm.tables import aligned
+from bayesnorm.thresholds.rates import percent
+from benchmarks.corpus import FOLDER
+
+TARGET = bn.SECURITY_LEVELS["MEDIUM-HIGH"].target
+DESIGN = {"stages": (0, 1, 3, 7, 13, 21, 29), "attempts": 12}
+
+
+class Rhythm(NamedTuple):
+    samples: np.ndarray
+    frames: int
+
+
+class Typists:
+    """People typing the first keys of one password, and a scaled Manhattan matcher."""
+
+    def __init__(self, timings, spread, seed):
+        self._timings, self._spread, self.people = timings, spread, len(timings)
+        self.models = [(owner, keys) for owner in range(self.people) for keys in (4, 6, 8, 11)]
+        self._rng, self._used = np.random.default_rng(seed), Counter()
+
+    def attempt(self, model, person):
+        """Owners type in the order in which they were recorded, and impostors on any day."""
+        owner, keys = self.models[model]
+        repetition = 50 + self._used[model] if person == owner else self._rng.integers(400)
+        self._used[model] += person == owner
+        return self._timings[person, repetition, : 3 * keys - 2]
+
+    def enroll(self, recordings):
+        return Rhythm(np.array(recordings), len(recordings) * (len(recordings[0]) + 2) // 3)
+
+    def adapt(self, template, recording):
+        return self.enroll([*template.samples, recording])
+
+    def score(self, templates, recordings):
+        probes, scores = np.array(recordings), []
+        for samples, _ in templates:
+            mean = samples.mean(axis=0)
+            # Three repetitions cannot show a spread, so the typical one counts as a fourth.
+            total = np.abs(samples - mean).sum(axis=0) + self._spread[: len(mean)]
+            distance = np.abs(probes - mean) * (len(samples) + 1) / total
+            scores.append(-np.log(distance.mean(axis=1)))
+        return np.array(scores)
+
+
+def typing_loop(seed):
+    table = pd.read_csv(FOLDER / "raw" / "cmu-keystroke.csv.gz")
+    timings = table.iloc[:, 3:].to_numpy().reshape(table["subject"].nunique(), 400, -1)
+    known, new = np.array_split(np.random.default_rng(seed).permutation(timings), 2)
+    spread = np.median(np.abs(known - known.mean(axis=1, keepdims=True)), axis=(0, 1))
+    calibration = adapt(Typists(known, spread, seed), prefix="c", seed=seed, **DESIGN)
+    return closed_loop(calibration, Typists(new, spread, seed), TARGET, 0.95, seed, **DESIGN)
+
+
+def main():
+    runs = {
+        "real typing, split": typing_loop,
+        "simulated speech, seed": lambda seed: simulate_closed_loop(TARGET, seed=seed),
+    }
+    rows = [["", "rule", "FMR before", "after", "growth", "FNMR before", "after"]]
+    for title, run in runs.items():
+        for seed in range(3):
+            loop = run(seed)
+            for rule, growth in loop.growth().items():
+                ends = loop.rates[loop.rates["rule"] == rule].iloc[[0, -1]]
+                fmr, fnmr = (map(percent, ends[rate]) for rate in ("fmr", "fnmr"))
+                rows.append([f"{title} {seed}", rule, *fmr, f"{growth:.2f}", *fnmr])
+    print(aligned(rows))
+
+
+if __name__ == "__main__":
+    main()
