@@ -44,10 +44,10 @@ def save(path: FilePath, kind: str, settings: dict[str, Any], groups: dict[str, 
     }
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=header), **groups})
     # The checksum turns a damaged number into an error instead of a wrong score.
-    packing = {"zlib": True, "complevel": 1, "shuffle": True, "fletcher32": True}
+    checked = {"fletcher32": True}
     encoding = {
         node.path: {
-            name: packing
+            name: checked
             for name, array in node.data_vars.items()
             if array.dtype.kind in "biuf" and array.ndim and array.size
         }

@@ -15,15 +15,15 @@ def build(trials: pd.DataFrame) -> pm.Model:
     """`trials` has `model`, `label`, a standardised `score` and, optionally, `probe_subject`."""
     model_index, models = pd.factorize(trials["model"], sort=True)
     label_index = (trials["label"] == "genuine").to_numpy(dtype=int)
-    cell = ("model", "label")
+    cell = ("model", "hypothesis")
 
-    with pm.Model(coords={"model": list(models), "label": LABELS}) as model:
-        mu = pm.Normal("mu", [-1, 1], 1, dims="label")
-        spread = pm.LogNormal("spread", np.log(0.5), 1.5, dims="label")
-        gamma = pm.Beta("gamma", [1.5, 6], [3, 3], dims="label")
-        nu = pm.LogNormal("nu", np.log(20), 1, dims="label")
-        s = pm.Deterministic("s", spread * pm.math.sqrt(1 - gamma), dims="label")
-        kappa = pm.Deterministic("kappa", 1 / gamma - 1, dims="label")
+    with pm.Model(coords={"model": list(models), "hypothesis": LABELS}) as model:
+        mu = pm.Normal("mu", [-1, 1], 1, dims="hypothesis")
+        spread = pm.LogNormal("spread", np.log(0.5), 1.5, dims="hypothesis")
+        gamma = pm.Beta("gamma", [1.5, 6], [3, 3], dims="hypothesis")
+        nu = pm.LogNormal("nu", np.log(20), 1, dims="hypothesis")
+        s = pm.Deterministic("s", spread * pm.math.sqrt(1 - gamma), dims="hypothesis")
+        kappa = pm.Deterministic("kappa", 1 / gamma - 1, dims="hypothesis")
 
         # A scaled inverse chi-squared is this inverse gamma.
         variance = pm.InverseGamma("variance", nu / 2, nu * s**2 / 2, dims=cell)
@@ -33,7 +33,7 @@ def build(trials: pd.DataFrame) -> pm.Model:
 
         if "probe_subject" in trials:
             # An owner's scores are one cluster, which cannot show its own correlation.
-            rho = pm.Beta("rho", [2, 100], [2, 300], dims="label")[label_index]
+            rho = pm.Beta("rho", [2, 100], [2, 300], dims="hypothesis")[label_index]
             cluster = trials.groupby(["model", "probe_subject"], observed=True).ngroup().to_numpy()
             shared = pm.Normal("shared", shape=int(cluster.max()) + 1)
             centre += sd * pm.math.sqrt(rho) * shared[cluster]

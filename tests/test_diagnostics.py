@@ -84,7 +84,7 @@ def test_one_genuine_score_per_model_leaves_gamma_to_the_prior(system, diagnosis
 
 def test_contraction_is_measured_against_the_prior(norm, diagnosis):
     rows = {(row["name"], row["label"]): row for row in diagnosis.details["parameters"]}
-    draws = norm.idata["posterior"]["gamma"].sel(label="genuine")
+    draws = norm.idata["posterior"]["gamma"].sel(hypothesis="genuine")
     row = rows["gamma", "genuine"]
     assert row["contraction"] == pytest.approx(
         1 - float(draws.var()) / stats.beta.var(*row["prior"])

@@ -32,19 +32,19 @@ def build(data: Data) -> "pm.Model":
     import pymc as pm
     import pytensor.tensor as pt
 
-    with pm.Model(coords={"label": LABELS}, check_bounds=False) as model:
+    with pm.Model(coords={"hypothesis": LABELS}, check_bounds=False) as model:
         given = {name: pm.Data(name, values) for name, values in data.items()}
         priors = pt.specify_shape(given["priors"], (5, 2, 2))
 
         # One score per model identifies the total spread and nothing else. Sampling that spread
         # and its split, rather than s and kappa, leaves NUTS no curved ridge to follow.
-        mu = pm.Normal("mu", priors[0, 0], priors[0, 1], dims="label")
-        spread = pm.LogNormal("spread", pt.log(priors[1, 0]), priors[1, 1], dims="label")
-        gamma = pm.Beta("gamma", priors[2, 0], priors[2, 1], dims="label")
-        nu = pm.LogNormal("nu", pt.log(priors[3, 0]), priors[3, 1], dims="label")
-        rho = pm.Beta("rho", priors[4, 0], priors[4, 1], dims="label")
-        s = pm.Deterministic("s", spread * pt.sqrt(1 - gamma), dims="label")
-        kappa = pm.Deterministic("kappa", 1 / gamma - 1, dims="label")
+        mu = pm.Normal("mu", priors[0, 0], priors[0, 1], dims="hypothesis")
+        spread = pm.LogNormal("spread", pt.log(priors[1, 0]), priors[1, 1], dims="hypothesis")
+        gamma = pm.Beta("gamma", priors[2, 0], priors[2, 1], dims="hypothesis")
+        nu = pm.LogNormal("nu", pt.log(priors[3, 0]), priors[3, 1], dims="hypothesis")
+        rho = pm.Beta("rho", priors[4, 0], priors[4, 1], dims="hypothesis")
+        s = pm.Deterministic("s", spread * pt.sqrt(1 - gamma), dims="hypothesis")
+        kappa = pm.Deterministic("kappa", 1 / gamma - 1, dims="hypothesis")
 
         index, sums, trials = given["row_index"], given["row_sums"], given["cell_trials"]
         moments = SimpleNamespace(

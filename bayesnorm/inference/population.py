@@ -33,7 +33,9 @@ def sample_population(
         return sample(build, model_data(moments, priors), seed=seed, draws=draws, progress=progress)
 
     pilot = model_data(moments.take(_spaced(moments.models, _PILOT_MODELS)), priors)
-    probes = _probes(explore(build, pilot, seed=seed, chains=2, tune=150, draws=_PROBES))
+    probes = _probes(
+        explore(build, pilot, seed=seed, chains=2, tune=150, maxdepth=6, draws=_PROBES)
+    )
     totals, oddness = _survey(probes, moments)
     for _ in range(_ROUNDS):
         oddest = np.argsort(oddness)[-_CANDIDATES // 5 :]

@@ -13,8 +13,8 @@ from bayesnorm.errors import ConvergenceError
 from bayesnorm.inference.compiling import Build, Data, compiled_with
 from bayesnorm.statistics.convergence import Convergence
 
-# Tuning steps, target acceptance, and a multiplier of the draws.
-_ATTEMPTS = ((300, 0.8, 1), (1000, 0.95, 2), (3000, 0.99, 4))
+# Tuning steps, target acceptance, a multiplier of the draws, and a tree depth that bounds the wait.
+_ATTEMPTS = ((300, 0.8, 1, 6), (1000, 0.95, 2, 7), (3000, 0.99, 3, 8))
 _CHAINS = 4
 # The parameters are few and correlated, so this gives about five times the draws' worth per second.
 _LOW_RANK = (
@@ -39,12 +39,13 @@ def sample(
     each `build` and `shape`, so `shape` must cover all else that varies, such as parameter sizes.
     Chains start within one unit of zero on the unconstrained scale.
     """
-    for tune, acceptance, length in _ATTEMPTS:
+    for attempt, (tune, acceptance, length, depth) in enumerate(_ATTEMPTS):
         idata = explore(
             build,
             data,
             shape=shape,
-            seed=seed,
+            seed=seed + attempt,  # a stuck chain would start from the same place again
+            maxdepth=depth,
             draws=draws * length,
             tune=tune,
             target_accept=acceptance,

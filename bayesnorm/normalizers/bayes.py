@@ -1,5 +1,6 @@
 """The hierarchical normaliser: log ratios of posterior-predictive densities."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,13 +11,15 @@ import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.normalizers import summaries, tables
-from bayesnorm.normalizers.method import HeldOut, Method
+from bayesnorm.normalizers.method import Method
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.statistics.axis import Axis
 from bayesnorm.statistics.block import Block
 from bayesnorm.statistics.conjugate import Population, beliefs
 from bayesnorm.statistics.convergence import Convergence
+from bayesnorm.statistics.held_out import HeldOut
 from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, Moments
+from bayesnorm.statistics.saturation import Pile
 from bayesnorm.statistics.warp import Warp
 
 
@@ -60,17 +63,16 @@ class BayesMethod(Method):
     def read(self, curves: np.ndarray, scores: Floats, codes: Integers, rows: Integers) -> Floats:
         return tables.read(curves, self.warp.table, self.axis, scores, codes, rows)
 
-    def optimism(self, held_out: HeldOut) -> Floats:
+    def held_out(self, trials: HeldOut, read: Callable[[Floats], Floats]) -> Floats:
         """Leaving a cluster out changes only its own class's density."""
-        block, rows = held_out.block, held_out.rows
-        fitted = beliefs(self.population, held_out.moments)
-        means, genuine = fitted.location.reshape(-1, 2)[block.model[rows]], block.genuine[rows]
+        without, values = trials.predictive(self.population)
+        fitted, genuine = beliefs(self.population, trials.moments), trials.genuine
+        means = fitted.location.reshape(-1, 2)[trials.model]
         # Beyond a class's own mean, on its safe side, the curve is a repair rather than a ratio.
-        value = np.maximum(held_out.values[rows], means[:, IMPOSTOR])
-        value = np.where(genuine, np.minimum(value, means[:, GENUINE]), value)
-        without = held_out.belief(self.population).log_density(value)
-        gain = fitted.select(block.cell[rows]).log_density(value) - without
-        return np.where(genuine, -gain, gain)
+        inner = np.maximum(values, means[:, IMPOSTOR])
+        inner = np.where(genuine, np.minimum(inner, means[:, GENUINE]), inner)
+        gain = fitted.select(trials.cell).log_density(inner) - without.log_density(inner)
+        return read(self.later_scores(trials, values)) + np.where(genuine, -gain, gain)
 
     def settings(self) -> dict[str, Any]:
         priors = {name: pairs.tolist() for name, pairs in self.priors.items()}
@@ -142,4 +144,7 @@ class BayesNormalizer(Normalizer):
         groups = {name: group.to_dataset() for name, group in tree["idata"].children.items()}
         priors = {name: np.array(pairs) for name, pairs in settings["priors"].items()}
         idata = xr.DataTree.from_dict(groups)
-        return BayesMethod(*shared, Warp(**settings["warp"]), mixture, idata, priors)
+        piles = tuple(Pile(*pile) for pile in settings["warp"]["piles"])
+        return BayesMethod(
+            *shared, Warp(**settings["warp"] | {"piles": piles}), mixture, idata, priors
+        )

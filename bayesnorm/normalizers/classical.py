@@ -1,20 +1,22 @@
 """The MS-LLR paper's normalisers: fixed weights and point estimates. Numbers are its equations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
-from bayesnorm.arguments import Flags, Floats, Integers, fraction
+from bayesnorm.arguments import Floats, Integers, fraction
 from bayesnorm.errors import InputError
-from bayesnorm.normalizers.method import HeldOut, Method
+from bayesnorm.normalizers.empirical import cross_fitted_thresholds, empirical_thresholds
+from bayesnorm.normalizers.method import Method
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.normalizers.quadratic import Curve, log_ratio
 from bayesnorm.statistics.axis import Axis
 from bayesnorm.statistics.block import Block
 from bayesnorm.statistics.conjugate import Population, Sums, cell_sums
+from bayesnorm.statistics.held_out import HeldOut
 from bayesnorm.statistics.moments import GENUINE, Moments
 
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -37,7 +39,6 @@ _UNCORRELATED = np.zeros(2)
 _NO_VARIANCE = 1e-12
 # F-norm's denominator, as a share of the distance between the two pooled means.
 _LEAST_SEPARATION = 0.05
-_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,8 @@ class ClassicalMethod(Method):
         sums = Sums(*(x.reshape(-1, 2) for x in cell_sums(_UNCORRELATED, moments)))
         curve = self._curve(sums)
         if self.name == "eer-empirical" and block is not None:
-            everything = np.ones(len(block.score), bool)
-            curve = Curve(self._empirical_thresholds(block, everything, curve.origin))
+            found = empirical_thresholds(block, self.axis, np.ones(len(block.score), bool))
+            curve = Curve(np.where(np.isnan(found), curve.origin, found))
         elif self.name == "eer-empirical" and moments.trials.any():
             raise InputError(
                 "Empirical EER-norm needs all of a model's trials at once. Enrol them together, "
@@ -87,19 +88,26 @@ class ClassicalMethod(Method):
         used = len(Curve._fields) if self.name == "ms-llr" else 2
         return Curve(*(column.take(row) for column in curves.T[:used]))(similarity)
 
-    def optimism(self, held_out: HeldOut) -> Floats:
-        block, rows = held_out.block, held_out.rows
+    def held_out(self, trials: HeldOut, read: Callable[[Floats], Floats]) -> Floats:
+        scores = trials.trials["score"].to_numpy()
         if self.name == "raw":
-            return np.zeros(len(rows))
-        whole = cell_sums(_UNCORRELATED, held_out.moments)
-        sums = Sums(*(values.reshape(-1, 2)[block.model[rows]] for values in whole))
-        without = block.held_out_sums(held_out.values, held_out.moments, _UNCORRELATED, rows)
-        for both, own in zip(sums, without, strict=True):
-            both[np.arange(len(rows)), block.cell[rows] % 2] = own
+            return read(scores)
+        if self.name != "z":  # which has no use for a model's genuine scores
+            scores = self.later_scores(trials, trials.predictive(self.population)[1])
+        whole = cell_sums(_UNCORRELATED, trials.moments)
+        sums = Sums(*(values.reshape(-1, 2)[trials.model] for values in whole))
+        for both, own in zip(sums, trials.sums(_UNCORRELATED), strict=True):
+            both[np.arange(len(scores)), trials.cell % 2] = own
         curve = self._curve(sums)
         if self.name == "eer-empirical":
-            curve = Curve(self._cross_fitted_thresholds(block, rows, curve.origin))
-        return curve(self.axis.similarity(block.score[rows])) - held_out.normalized
+            crossed = trials.trials["cross_fitted"]
+            curve = Curve(np.where(crossed.isna(), curve.origin, crossed))
+        return curve(self.axis.similarity(scores))
+
+    def notes(self, block: Block, rows: Integers) -> dict[str, Floats]:
+        if self.name != "eer-empirical":
+            return {}
+        return {"cross_fitted": cross_fitted_thresholds(block, self.axis)[rows]}
 
     def settings(self) -> dict[str, Any]:
         return {"pooled_variance": self.pooled_variance.tolist(), "options": self.options}
@@ -133,35 +141,6 @@ class ClassicalMethod(Method):
         mean = _blend(gamma1, mean, pooled_mean)  # (8)
         variance = _blend(gamma2, variance, unit**2 * self.pooled_variance)  # (9)
         return log_ratio(mean, variance, self.monotone)
-
-    def _empirical_thresholds(self, block: Block, used: Flags, fallback: Floats) -> Floats:
-        """(5): per model, the midpoint between scores at which FMR and FNMR are closest."""
-        values = self.axis.similarity(block.score[used])
-        order = np.lexsort((values, block.model[used]))
-        values, model, genuine = values[order], block.model[used][order], block.genuine[used][order]
-        counts = np.bincount(block.cell[used], minlength=2 * len(fallback)).reshape(-1, 2)
-        before = np.cumsum(counts, axis=0) - counts
-        rejected = np.cumsum([~genuine, genuine], axis=1).T - before[model]
-        totals = counts[model]
-        # |FMR - FNMR| times both totals: whole numbers, so that ties are exact.
-        imbalance = np.abs((rejected * totals[:, ::-1]).sum(axis=1) - totals.prod(axis=1))
-        gaps = np.flatnonzero(
-            (np.diff(values) > 0) & (np.diff(model) == 0) & totals[1:].all(axis=1)
-        )
-        gaps = gaps[np.lexsort((imbalance[gaps], model[gaps]))]
-        best = gaps[np.unique(model[gaps], return_index=True)[1]]
-        thresholds = fallback.copy()
-        thresholds[model[best]] = (values[best] + values[best + 1]) / 2
-        return thresholds
-
-    def _cross_fitted_thresholds(self, block: Block, rows: Integers, fallback: Floats) -> Floats:
-        """An empirical threshold cannot be updated by subtraction, so people leave in folds."""
-        rank = np.lexsort((block.score, block.cell)).argsort().astype(np.uint64)
-        fold = np.where(block.genuine | (block.cluster_key == 0), rank, block.cluster_key) % _FOLDS
-        unknown = np.full(len(block.keys), np.nan)
-        by_fold = [self._empirical_thresholds(block, fold != k, unknown) for k in range(_FOLDS)]
-        thresholds = np.array(by_fold)[fold[rows].astype(int), block.model[rows]]
-        return np.where(np.isnan(thresholds), fallback, thresholds)
 
 
 class ClassicalNormalizer(Normalizer):

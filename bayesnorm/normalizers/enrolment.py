@@ -1,17 +1,14 @@
 """From blocks of trials to what a normaliser keeps of them: per-model state, and evidence.
 
-The evidence is a table of held-out trials, from which thresholds and diagnostics are made. Each row
-has its `model` (a position), `person`, `genuine` and `score`, and:
-
-- `optimism`: add it to the normalised score to get the score that this trial would have had if its
-  cluster had been left out of the fit;
-- `residual`: its held-out normal score under its own class's predictive;
-- `weight`: how many trials it stands for. Large sets are thinned, least where errors happen.
+The evidence is a table of trials, from which thresholds and diagnostics are made. Each row has its
+`model` (a position), `person`, `genuine` and `score`; its cluster's statistics, so that it can be
+held out at any later time; and a `weight`, the number of trials that it stands for. Large sets are
+thinned, least where errors happen.
 """
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,12 +17,12 @@ import xarray as xr
 from bayesnorm import storage
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.errors import InputError
-from bayesnorm.normalizers.method import HeldOut, Method
+from bayesnorm.normalizers.method import Method
 from bayesnorm.statistics.block import Block
 from bayesnorm.statistics.blocks import Blocks
 from bayesnorm.statistics.conjugate import beliefs
 from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, Moments
-from bayesnorm.statistics.records import Catalogue, hashed, mixed
+from bayesnorm.statistics.records import Catalogue, Keys, hashed, mixed, trial_keys
 from bayesnorm.statistics.survey import Survey
 
 # A class with more trials than this is thinned, all but its most error-prone `_KEPT_TAIL`.
@@ -37,7 +34,7 @@ _KEPT_TAIL = 20_000
 class Enrolment:
     """The enrolled models. `evidence` and `people` are None in a fit saved for scoring alone."""
 
-    ledger: pd.DataFrame  # by id: failures, fingerprint, training_frames
+    ledger: pd.DataFrame  # by id: owner, failures, fingerprint, training_frames
     moments: Moments
     curves: np.ndarray  # with one more row at the end, for a model with no scores
     evidence: pd.DataFrame | None
@@ -101,6 +98,15 @@ class Enrolment:
         people = pd.Index.append(self.people, other.people).unique()
         return type(self)(ledger, moments, curves, evidence, people)
 
+    def trial_keys(self, rows: Any) -> tuple[Keys, Keys]:
+        """The hashes of these rows of the evidence, and of their people."""
+        if self.evidence is None:
+            return np.zeros(0, np.uint64), np.zeros(0, np.uint64)
+        model, genuine, score, person = (
+            self.evidence[name].to_numpy()[rows] for name in ("model", "genuine", "score", "person")
+        )
+        return trial_keys(hashed(self.ledger.index)[model], genuine, score), person
+
     def groups(self) -> dict[str, xr.Dataset]:
         """The netCDF groups that `restore` reads."""
         models = storage.as_group(self.ledger.rename_axis("id").reset_index())
@@ -143,11 +149,11 @@ def _reduce(
 ) -> tuple[pd.DataFrame, Moments, np.ndarray, pd.DataFrame]:
     moments, values = method.moments(block), method.values(block.score)
     curves = method.curves(moments, block)
-    models = np.arange(len(curves), dtype=np.int32)
-    normalized = method.read(curves, block.score, block.model, models)
 
     rows, weight = np.arange(len(values)), np.ones(len(values))
     if np.isfinite(kept).any():
+        models = np.arange(len(curves), dtype=np.int32)
+        normalized = method.read(curves, block.score, block.model, models)
         belief = beliefs(method.population, moments)
         deviate = (values - belief.location[block.cell]) / belief.scale[block.cell]
         weight = _thinning(block, [normalized, deviate], kept)
@@ -156,14 +162,13 @@ def _reduce(
         lot = mixed(block.keys[block.model] + np.uint64(seed), block.person, rounded)
         rows = np.flatnonzero(lot / 2.0**64 * weight < 1)
 
-    held_out = HeldOut(block, rows, values, normalized[rows], moments)
     evidence = {
         "model": block.model[rows],
         "person": block.person[rows],
         "genuine": block.genuine[rows],
         "score": block.score[rows],
-        "optimism": method.optimism(held_out),
-        "residual": held_out.belief(method.population).normal_score(values[rows]),
+        **block.clusters_of(values, rows),
+        **method.notes(block, rows),
         "weight": weight[rows].astype(np.float32),
     }
     return block.ledger(), moments, curves, pd.DataFrame(evidence)

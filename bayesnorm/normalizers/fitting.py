@@ -59,7 +59,8 @@ def fit(
     distance
         Lower scores are more genuine.
     bounds
-        The lowest and highest possible score. Scores then pass through a logit first.
+        The lowest and highest possible score. Scores then pass through a logit first, or through a
+        logarithm if the highest is infinite.
     calibrate
         End with a logistic calibration on held-out scores, so that any method gives LLRs.
     progress

@@ -1,6 +1,7 @@
 """What a normalisation method must supply, once the choices that all models share are made."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.statistics.axis import Axis
 from bayesnorm.statistics.block import Block
-from bayesnorm.statistics.conjugate import Belief, Population, update
+from bayesnorm.statistics.conjugate import Population
+from bayesnorm.statistics.held_out import HeldOut
 from bayesnorm.statistics.moments import Moments
 
 # Nats per impostor deviation. A repaired stretch still rises, so every threshold can be reached.
@@ -44,6 +46,10 @@ class Method(ABC):
         """`place` as the statistics count it, which may rein in the wildest scores."""
         return self.place(scores)
 
+    def later_scores(self, trials: HeldOut, values: Floats) -> Floats:
+        """The trials' raw scores, with `values` in place of those that had siblings."""
+        return np.where(trials.siblings, self.scores(values), trials.trials["score"])
+
     @abstractmethod
     def moments(self, block: Block) -> Moments:
         """The statistics of the block's models."""
@@ -57,8 +63,12 @@ class Method(ABC):
         """Normalise each score with the curve in row `rows[code]`."""
 
     @abstractmethod
-    def optimism(self, held_out: "HeldOut") -> Floats:
-        """How each normalised score would change had the curve been made without its cluster."""
+    def held_out(self, trials: HeldOut, read: Callable[[Floats], Floats]) -> Floats:
+        """Each trial normalised by a curve made without it. `read` applies the fitted curves."""
+
+    def notes(self, block: Block, rows: Integers) -> dict[str, Floats]:
+        """Columns that `held_out` will need, and that only the block's trials can give."""
+        return {}
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -67,19 +77,3 @@ class Method(ABC):
     def groups(self) -> dict[str, Any]:
         """What to save as netCDF groups."""
         return {}
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Some trials of a block, and what their models would look like without them."""
-
-    block: Block
-    rows: Integers
-    values: Floats  # of all the block's trials
-    normalized: Floats  # of `rows`
-    moments: Moments
-
-    def belief(self, population: Population) -> Belief:
-        """Per trial, the belief about its own class of its own model."""
-        sums = self.block.held_out_sums(self.values, self.moments, population.rho, self.rows)
-        return update(population.select(self.block.cell[self.rows] % 2), sums)

@@ -19,7 +19,9 @@ from bayesnorm.normalizers.roster import Roster, Unknown, by_partition
 from bayesnorm.statistics.axis import Axis
 from bayesnorm.statistics.blocks import is_dask, open_blocks
 from bayesnorm.statistics.conjugate import Belief, Population, beliefs
+from bayesnorm.statistics.held_out import HeldOut
 from bayesnorm.statistics.moments import LABELS
+from bayesnorm.statistics.records import repeats
 from bayesnorm.statistics.survey import Survey
 
 if TYPE_CHECKING:
@@ -114,7 +116,9 @@ class Normalizer:
         """`normalize` for flat scores whose models are at positions `codes`, or `rows[codes]`."""
         curves = self.enrolment.curves
         rows = np.arange(len(curves), dtype=np.int32) if rows is None else rows
-        values = self.rule.read(curves, scores, codes, rows)
+        return self._calibrated(self.rule.read(curves, scores, codes, rows))
+
+    def _calibrated(self, values: Floats) -> Floats:
         return values * self.calibration[0] + self.calibration[1] if self.calibration else values
 
     @cached_property
@@ -130,16 +134,33 @@ class Normalizer:
         `score`, `normalized`, `residual` (a standard normal deviate if the model is right) and
         `weight` (above 1 where a large set was thinned).
         """
-        evidence = self.enrolment.evidence
+        return self._held_out.copy()
+
+    @cached_property
+    def _held_out(self) -> pd.DataFrame:
+        evidence, rule, moments = self.enrolment.evidence, self.rule, self.enrolment.moments
         if evidence is None:
             raise InputError(
                 "This fit was saved for scoring alone. Thresholds, diagnostics and reports need "
                 "the full fit."
             )
-        fitted = self.read(evidence["score"].to_numpy(), evidence["model"].to_numpy())
-        slope = self.calibration[0] if self.calibration else 1
-        held_out = fitted + slope * evidence["optimism"]
-        return evidence.drop(columns="optimism").assign(normalized=held_out)
+        trials = HeldOut(evidence, rule.values(evidence["score"].to_numpy()), moments)
+        rows = np.arange(len(self.models), dtype=np.int32)
+        normalized = rule.held_out(
+            trials, lambda scores: rule.read(self.enrolment.curves, scores, trials.model, rows)
+        )
+        belief, values = trials.predictive(rule.population)
+
+        # Thinned rows stand for exactly the trials that the others do not.
+        weight, label = evidence["weight"].to_numpy(float), trials.cell % 2
+        thinned = weight > 1
+        wanted = moments.trials.reshape(-1, 2).sum(axis=0) - np.bincount(label[~thinned], None, 2)
+        found = np.maximum(np.bincount(label, weight * thinned, 2), 1)
+        return evidence[["model", "person", "genuine", "score"]].assign(
+            normalized=self._calibrated(normalized),
+            residual=belief.normal_score(values),
+            weight=np.where(thinned, weight * (wanted / found)[label], 1),
+        )
 
     def enroll(self, trials: Any, *, replace: bool = False) -> Self:
         """Add models, or more scores of enrolled ones, without fitting the population again.
@@ -156,7 +177,7 @@ class Normalizer:
         if len(known) and replace:
             earlier = earlier.take(np.flatnonzero(~self.models.isin(known)))
         elif len(known):
-            _require_same_templates(earlier.ledger.loc[known], added.ledger.loc[known])
+            _require_more_of_the_same(earlier.take(self.roster.rows(known)), added)
         return self._with(earlier.joined(added, self.rule))
 
     def drop(self, models: Any) -> Self:
@@ -254,16 +275,19 @@ class Normalizer:
         )
 
 
-def _require_same_templates(earlier: pd.DataFrame, added: pd.DataFrame) -> None:
-    retrained = (earlier["training_frames"] - added["training_frames"]).abs() > 0
+def _require_more_of_the_same(earlier: Enrolment, added: Enrolment) -> None:
+    """Scores added to enrolled models must be new ones, of the same templates."""
+    before, after = earlier.ledger, added.ledger.loc[earlier.ledger.index]
+    retrained = (before["training_frames"] - after["training_frames"]).abs() > 0
     if retrained.any():
         raise InputError(
-            f"training_frames has changed for model {some(added.index[retrained], 3)}, so its "
+            f"training_frames has changed for model {some(before.index[retrained], 3)}, so its "
             "earlier scores belong to another template. Pass replace=True (--replace)."
         )
-    repeated = earlier["fingerprint"] == added["fingerprint"]
-    if repeated.all():
+    if (before["fingerprint"] == after["fingerprint"]).all() or repeats(
+        earlier.trial_keys(...), added.trial_keys(...)
+    ):
         raise InputError(
-            f"These very trials of model {some(added.index, 3)} are enrolled already, and would "
-            "count twice."
+            "Some of these trials are enrolled already, and would count twice. Give only the new "
+            "ones, or all of them with replace=True (--replace)."
         )

@@ -47,7 +47,7 @@ def by_partition(function: Callable, scores: Any, models: Any, dtype: type, **op
     scores = scores.data if hasattr(scores, "dims") else scores
     if isinstance(scores, da.Array):
         ids = da.broadcast_to(da.asarray(models, chunks=-1), scores.shape).rechunk(scores.chunks)
-        return da.map_blocks(operator.call, task, scores, ids, dtype=dtype)
+        return da.map_blocks(operator.call, task, scores, ids, meta=np.empty(0, dtype))
     return scores.map_partitions(_on_series, models, task, meta=(None, dtype))
 
 

@@ -19,7 +19,7 @@ from bayesnorm.statistics.axis import HUGE, Axis
 from bayesnorm.statistics.conjugate import Belief, Population, beliefs
 from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, Moments
 from bayesnorm.statistics.quadrature import sparse_weights
-from bayesnorm.statistics.warp import interpolate, warp_one
+from bayesnorm.statistics.warp import interpolate, warp_in_place
 
 _STEPS = 96
 _HEADER = 3
@@ -32,6 +32,7 @@ _KNOTS = _EVEN / (1 - np.abs(_EVEN))
 # As a share of the width: a narrower density could slip between two knots.
 _LEAST_SCALE = 0.025
 _DEVIATES = 2.5 * np.sinh(np.linspace(-2.7, 2.7, 17))
+_TILE = 512
 _SCORES_PER_THREAD = 100_000
 
 
@@ -120,19 +121,26 @@ def _read(
     out: Floats,
 ) -> None:
     # Every operation is monotone in floating point too, so no rounding can reorder two scores.
-    per_unit = 1 / unit
-    for trial in range(len(scores)):
-        score = scores[trial]
-        if np.isnan(score):
-            out[trial] = np.nan
-            continue
-        row = rows[codes[trial]] * _ROW
-        warped = warp_one(warp, min(max((score - centre) * per_unit, -HUGE), HUGE))
-        offset = (warped - table[row]) * table[row + 1]
-        inside = min(max(offset, -_SPAN), _SPAN)
-        even = np.copysign(1 - 1 / (1 + abs(inside)), inside)
-        llr = interpolate(table, row + _HEADER, _STEPS, (even + _EDGE) * (_STEPS / (2 * _EDGE)))
-        out[trial] = llr + table[row + 2] * (offset - inside)
+    # Short loops over a tile let the processor overlap the look-ups and vectorise the rest.
+    tile = min(len(scores), _TILE)
+    offset, position, row = np.empty(tile), np.empty(tile), np.empty(tile, np.uint64)
+    for start in range(0, len(scores), _TILE):
+        given, code, result = scores[start:][:_TILE], codes[start:][:_TILE], out[start:][:_TILE]
+        trials = range(np.uint64(len(given)))
+        for i in trials:
+            offset[i] = np.fmin(np.fmax((given[i] - centre) * (1 / unit), -HUGE), HUGE)
+        warp_in_place(warp, offset[: len(given)], position)
+        for i in trials:
+            row[i] = first = np.uint64(rows[np.uint32(code[i])] * _ROW)
+            offset[i] = (offset[i] - table[first]) * table[first + np.uint64(1)]
+        for i in trials:
+            inside = min(max(offset[i], -_SPAN), _SPAN)
+            even = np.copysign(1 - 1 / (1 + abs(inside)), inside)
+            position[i] = (even + _EDGE) * (_STEPS / (2 * _EDGE))
+            offset[i] = offset[i] - inside + 0 * given[i]  # a missing score stays missing
+        for i in trials:
+            llr = interpolate(table, row[i] + np.uint64(_HEADER), _STEPS, position[i])
+            result[i] = llr + table[row[i] + np.uint64(2)] * offset[i]
 
 
 def read(

@@ -18,7 +18,8 @@ class Axis:
     """How a matcher's scores become similarities, and those become standard units.
 
     With `bounds`, the similarity is the logit of the MS-LLR paper's eq. 11. A score on a bound is
-    taken to lie `margins` inside it, which keeps it finite and beyond all other scores.
+    taken to lie `margins` inside it, which keeps it finite and beyond all other scores. With no upper
+    bound, it is the logarithm.
     """
 
     distance: bool = False
@@ -30,16 +31,17 @@ class Axis:
     def __post_init__(self) -> None:
         bounds = self.bounds
         if bounds is not None and not (
-            np.shape(bounds) == (2,) and np.isfinite(bounds).all() and bounds[0] < bounds[1]
+            np.shape(bounds) == (2,) and -np.inf < bounds[0] < bounds[1]
         ):
-            raise InputError(f"bounds must be two finite numbers, low then high, not {bounds!r}.")
+            raise InputError(f"bounds must be a finite low and a higher high, not {bounds!r}.")
 
     def fitted(self, scores: Floats, genuine: Flags) -> Self:
         """The axis on which the two classes of these scores lie near -1 and +1."""
         axis = self
         if self.bounds:
             low, high = map(float, self.bounds)
-            margins = _margin(scores - low, high - low), _margin(high - scores, high - low)
+            width = high - low if high < np.inf else float(np.median(scores[scores > low] - low))
+            margins = _margin(scores - low, width), _margin(high - scores, width)
             axis = replace(self, bounds=(low, high), margins=margins)
         values = axis.similarity(scores)
         # Quantiles, because a matcher's placeholder such as -9999 must not set the scale.
@@ -58,9 +60,9 @@ class Axis:
         """Scores on an unbounded axis on which higher is more genuine."""
         if self.bounds:
             low, high = self.bounds
-            inside = np.clip(scores, low, high)
-            above, below = inside - low, high - inside
-            scores = np.log(np.maximum(above, self.margins[0]) / np.maximum(below, self.margins[1]))
+            inside = np.clip(scores, low, min(high, HUGE))
+            below = np.maximum(high - inside, self.margins[1]) if high < np.inf else 1
+            scores = np.log(np.maximum(inside - low, self.margins[0]) / below)
         return -scores if self.distance else scores
 
     def standard(self, scores: Floats) -> Floats:
@@ -71,6 +73,8 @@ class Axis:
         values = (standard * self.unit + self.centre) * (-1 if self.distance else 1)
         if self.bounds:
             low, high = self.bounds
+            if high == np.inf:
+                return low + np.exp(np.minimum(values, np.log(HUGE)))
             return low + (high - low) * (1 + np.tanh(values / 2)) / 2
         return values
 

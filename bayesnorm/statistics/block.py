@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers
-from bayesnorm.statistics.conjugate import Sums, cell_sums, cluster_sums
 from bayesnorm.statistics.moments import Moments, cell_of
 from bayesnorm.statistics.records import mixed, trial_keys
 
@@ -58,35 +57,32 @@ class Block:
         total = np.bincount(cluster, values)
         return total / size, np.maximum(np.bincount(cluster, values**2) - total**2 / size, 0)
 
-    def moments(self, values: Floats) -> Moments:
-        """The statistics of `values`, of which there is one per trial."""
-        _, cell, size = self._clusters
-        return Moments.of_clusters(len(self.keys), cell, size, *self._cluster_moments(values))
+    def moments(self, values: Floats, hidden: Floats | None = None) -> Moments:
+        """The statistics of one value per trial, plus any variance that is `hidden` in each."""
+        cluster, cell, size = self._clusters
+        mean, within = self._cluster_moments(values)
+        if hidden is None:
+            return Moments.of_clusters(len(self.keys), cell, size, mean, mean**2, within)
+        each = np.bincount(cluster, hidden) / size
+        sums = mean, mean**2 + each / size, within + each * (size - 1)
+        return Moments.of_clusters(len(self.keys), cell, size, *sums)
 
-    def held_out_sums(self, values: Floats, moments: Moments, rho: Floats, rows: Integers) -> Sums:
-        """For each trial in `rows`, the sums of its cell without that trial's cluster.
-
-        A model with a single cluster of genuine scores gives up only the trial itself.
-        """
-        cluster, cell = self._clusters[0][rows], self.cell[rows]
-        size = self._clusters[2][cluster]
-        mean, within = (column[cluster] for column in self._cluster_moments(values))
-        correlation, value = rho[cell % 2], values[rows]
-        removed = cluster_sums(correlation, size, 1, mean, mean**2, within)
-
-        rest = np.where(self.genuine[rows] & (size == moments.trials[cell]), size - 1, 0)
-        share = 1 / np.maximum(rest, 1)
-        rest_mean = mean + (mean - value) * share
-        rest_within = np.where(rest, within - (value - mean) ** 2 * size * share, 0)
-        restored = cluster_sums(correlation, rest, 1, rest_mean, rest_mean**2, rest_within)
-        parts = zip(cell_sums(rho, moments), removed, restored, strict=True)
-        return Sums(*(whole[cell] - gone + back for whole, gone, back in parts))
+    def clusters_of(self, values: Floats, rows: Integers) -> dict[str, Floats]:
+        """The size, mean and scatter of the cluster that each trial in `rows` belongs to."""
+        cluster, _, size = self._clusters
+        columns = zip(
+            ("size", "mean", "within"), (size, *self._cluster_moments(values)), strict=True
+        )
+        return {name: column[cluster[rows]] for name, column in columns}
 
     def ledger(self) -> pd.DataFrame:
-        """Per model: its failures to acquire, and a fingerprint that ignores row order."""
+        """Per model: its owner, its failures to acquire, and a fingerprint blind to row order."""
         model, records = self._models[0], self.records
         fingerprint = np.zeros(len(self.keys), np.uint64)
         trial = trial_keys(records["model"], records["genuine"], records["score"])
         np.add.at(fingerprint, model, mixed(trial + records["person"]))
         failures = np.bincount(model[self._failed], minlength=len(self.keys))
-        return pd.DataFrame({"failures": failures, "fingerprint": fingerprint}, index=self.keys)
+        owner = np.zeros(len(self.keys), np.uint64)
+        np.maximum.at(owner, self.model[self.genuine], self.person[self.genuine])
+        columns = {"owner": np.where(owner, owner, self.keys), "failures": failures}
+        return pd.DataFrame(columns | {"fingerprint": fingerprint}, index=self.keys)

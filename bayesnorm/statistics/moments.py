@@ -37,18 +37,17 @@ class Moments:
         return cls(np.arange(2 * models), np.ones(2 * models), *np.zeros((4, 2 * models)))
 
     @classmethod
-    def of_clusters(
-        cls, models: int, cell: Integers, size: Floats, mean: Floats, within: Floats
-    ) -> Self:
+    def of_clusters(cls, models: int, cell: Integers, size: Floats, *sums: Floats) -> Self:
+        """`sums` are each cluster's `total`, `squares` and `within`."""
         span = int(size.max(initial=1)) + 1
         vacant = np.flatnonzero(np.bincount(cell, minlength=2 * models) == 0)
         keys = np.concatenate([cell * span + size.astype(np.int64), vacant * span + 1])
         rows, row = np.unique(keys, return_inverse=True)
-        sums = (
+        columns = (
             np.bincount(row[: len(cell)], values, len(rows)).astype(float)
-            for values in (None, mean, mean**2, within)
+            for values in (None, *sums)
         )
-        return cls(rows // span, (rows % span).astype(float), *sums)
+        return cls(rows // span, (rows % span).astype(float), *columns)
 
     @classmethod
     def merge(cls, parts: Sequence[tuple[Self, Integers]]) -> Self:

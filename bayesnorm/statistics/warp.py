@@ -16,6 +16,7 @@ from bayesnorm.statistics.axis import HUGE
 from bayesnorm.statistics.block import Block
 from bayesnorm.statistics.conjugate import Population, log_evidence
 from bayesnorm.statistics.moments import Moments
+from bayesnorm.statistics.saturation import Pile, find_pile
 
 # Standard units. A score further out counts in a fit as if it lay here.
 REACH = 10.0
@@ -31,33 +32,36 @@ _GRAIN = 2.0**-16
 
 
 @numba.njit(inline="always")
-def interpolate(table: Floats, first: int, steps: int, position: float) -> float:
+def interpolate(table: Floats, first: np.uint64, steps: int, position: float) -> float:
     """Linear interpolation in `table[first : first + steps + 1]`, at 0 <= position <= steps."""
-    step = min(int(position), steps - 1)
-    left = np.float64(table[np.uint64(first + step)])
-    return left + (position - step) * (np.float64(table[np.uint64(first + step + 1)]) - left)
-
-
-@numba.njit(inline="always")
-def warp_one(table: Floats, standard: float) -> float:
-    inside = min(max(standard, -REACH), REACH)
-    warped = interpolate(table, 0, len(table) - 1, (inside + REACH) * _PER_UNIT)
-    if standard != inside:  # a wild score must not buy a wild LLR
-        warped += np.copysign(np.log1p(abs(standard - inside)), standard)
-    return warped
+    step = min(np.int64(position), steps - 1)
+    index = first + np.uint64(step)  # unsigned, which spares Numba the test for a negative index
+    left = np.float64(table[index])
+    return left + (position - step) * (np.float64(table[index + np.uint64(1)]) - left)
 
 
 @numba.njit(cache=True, nogil=True)
-def _warp_all(table: Floats, standard: Floats) -> Floats:
-    return np.array([warp_one(table, value) for value in standard])
+def warp_in_place(table: Floats, values: Floats, scratch: Floats) -> None:
+    """Warp standardised scores."""
+    trials = range(np.uint64(len(values)))
+    for i in trials:
+        inside = np.fmin(np.fmax(values[i], -REACH), REACH)
+        scratch[i] = (inside + REACH) * _PER_UNIT
+        values[i] -= inside
+    for i in trials:
+        beyond = values[i]
+        values[i] = interpolate(table, np.uint64(0), len(table) - 1, scratch[i])
+        if beyond:  # a wild score must not buy a wild LLR
+            values[i] += np.copysign(np.log1p(abs(beyond)), beyond)
 
 
 @dataclass(frozen=True)
 class Warp:
-    """`power` 1 is no warp. `resolution` is the step between tied or integer scores."""
+    """`power` 1 is no bend. `resolution` is the step between tied or integer scores."""
 
-    power: float = 1.0
-    resolution: float = _FINEST_RESOLUTION
+    power: float
+    resolution: float
+    piles: tuple[Pile, ...]
 
     @classmethod
     def learn(cls, sample: Block, standard: Floats, *, bend: bool = True) -> Self:
@@ -70,28 +74,36 @@ class Warp:
         standard = _on_grain(np.clip(standard, -REACH, REACH))
         gaps = np.diff(np.unique(standard))
         resolution = max(float(np.median(gaps)) if len(gaps) else 0, _FINEST_RESOLUTION)
+        piles = (
+            find_pile(standard[~sample.genuine], standard.min(), -1, 1 / _PER_UNIT),
+            find_pile(standard[sample.genuine], standard.max(), 1, 1 / _PER_UNIT),
+        )
+        straight = cls(1.0, resolution, tuple(filter(None, piles)))
         if not bend:
-            return cls(1.0, resolution)
-        counts = np.bincount(sample.genuine)
+            return straight
+        counts, moved = np.bincount(sample.genuine), straight._moved(standard)
         say = counts.min() / counts
-        stretch = say @ np.bincount(sample.genuine, np.sign(standard) * np.log1p(np.abs(standard)))
+        stretch = say @ np.bincount(sample.genuine, np.sign(moved) * np.log1p(np.abs(moved)))
         merits = [
-            _best_evidence(cls(power, resolution).moments(sample, standard), say)
+            _best_evidence(replace(straight, power=power).moments(sample, standard), say)
             + (power - 1) * stretch
             - ((power - 1) / _POWER_PRIOR_SD) ** 2 / 2
             for power in _POWERS
         ]
         powers = np.linspace(0, 2, 101).round(2)
-        return cls(float(powers[CubicSpline(_POWERS, merits)(powers).argmax()]), resolution)
+        return replace(straight, power=float(powers[CubicSpline(_POWERS, merits)(powers).argmax()]))
 
     @cached_property
     def table(self) -> Floats:
         """The transform at even knots. Looking it up costs a tenth of raising to a power."""
-        power = np.maximum(np.where(_KNOTS > 0, self.power, 2 - self.power), 1e-12)
-        return np.sign(_KNOTS) * np.expm1(power * np.log1p(np.abs(_KNOTS))) / power
+        knots = self._moved(_KNOTS)
+        power = np.maximum(np.where(knots > 0, self.power, 2 - self.power), 1e-12)
+        return np.sign(knots) * np.expm1(power * np.log1p(np.abs(knots))) / power
 
     def __call__(self, standard: Floats) -> Floats:
-        return _warp_all(self.table, np.ravel(standard)).reshape(np.shape(standard))
+        values = np.array(standard, float, order="C").ravel()
+        warp_in_place(self.table, values, np.empty_like(values))
+        return values.reshape(np.shape(standard))
 
     def inverse(self, warped: Floats) -> Floats:
         inside = np.clip(warped, self.table[0], self.table[-1])
@@ -103,14 +115,16 @@ class Warp:
         return _on_grain(self(np.clip(standard, -REACH, REACH)))
 
     def moments(self, block: Block, standard: Floats) -> Moments:
-        """The block's statistics, with the variance that rounding to `resolution` hid put back."""
-        moments = block.moments(self.values(standard))
-        rounding = moments.count * self.resolution**2 / 12
-        return replace(
-            moments,
-            squares=moments.squares + rounding / moments.size,
-            within=moments.within + rounding * (moments.size - 1),
-        )
+        """The block's statistics, with the variance that rounding and saturation hid put back."""
+        hidden = np.full(len(standard), self.resolution**2 / 12)
+        for pile in self.piles:
+            centre = pile.edge + pile.shift
+            slope = (1 + abs(centre)) ** (np.sign(centre) * (self.power - 1))
+            hidden[pile.holds(standard)] += pile.variance * slope**2
+        return block.moments(self.values(standard), np.ceil(hidden / _GRAIN**2) * _GRAIN**2)
+
+    def _moved(self, standard: Floats) -> Floats:
+        return standard + sum(pile.shift * pile.holds(standard) for pile in self.piles)
 
 
 def _on_grain(values: Floats) -> Floats:

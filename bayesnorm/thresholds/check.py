@@ -11,12 +11,14 @@ from bayesnorm import storage
 from bayesnorm.arguments import Floats
 from bayesnorm.errors import InputError
 from bayesnorm.statistics.moments import LABELS
-from bayesnorm.statistics.records import Keys, encode, hashed, mixed, trial_keys
+from bayesnorm.statistics.records import Keys, encode, hashed, repeats, trial_keys
 from bayesnorm.thresholds.rates import Rate, percent
 from bayesnorm.thresholds.tail import Tail, people_or_none
 
 Verdict = Literal["held", "violated", "inconclusive"]
 SHIFT_PROB = 0.95
+# Two mixes of models are alike if their expected error rates are within this factor.
+LIKE_MIX = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +43,6 @@ class Baseline:
     def restore(cls, settings: dict[str, Any], group: Any) -> Self:
         above = {label: Rate(**rate) for label, rate in settings.items()}
         return cls(above, group["trial"].values, group["person"].values)
-
-    def repeated(self, trial: Keys, person: Keys) -> int:
-        """How many of these trials were in development, if more than tied scores explain."""
-        mine, theirs = self.trial, trial
-        if len(mine) == len(theirs) and mine.sum() == theirs.sum():
-            return len(theirs)
-        if self.person.all() and person.all():
-            mine, theirs = mixed(mine + self.person), mixed(theirs + person)
-        matches = int(pd.Index(theirs).isin(mine).sum())
-        by_chance = pd.Index(mine).duplicated(keep=False).mean() * len(theirs)
-        return matches if matches > 2 * by_chance + 3 * np.sqrt(by_chance) + 2 else 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,16 +86,18 @@ def check(
     about: Literal["fmr", "fnmr"] = "fmr",
     assume_independent: bool = False,
     models_sampled: bool = False,
+    mix: float = 1.0,
 ) -> Check:
     """Judge a threshold on a clean frame of `trials`.
 
     `margin` is how far each score lies on the accepted side of its threshold, and `past_landmark`
     the same for its class's landmark. With `models_sampled`, owners are a unit of evidence too.
+    `mix` is how many times riskier these trials' models are expected to be than the first ones.
     """
     records = encode(trials)
     scored = ~np.isnan(records["score"])
     model = records["model"]
-    if models_sampled and "model_subject" in trials:
+    if "model_subject" in trials:
         owners = trials["model_subject"].array
         model = np.where(owners.codes < 0, model, hashed(owners.categories)[owners.codes])
 
@@ -116,7 +109,8 @@ def check(
         design = people_or_none(records["person"][rows], assume_independent), model[rows]
         sampled = models_sampled and label == "impostor"
         # A genuine trial is an error only when its margin is strictly negative.
-        errors = Tail(sign * margin[rows], *design, models_sampled=sampled)
+        residuals = sign * past_landmark[rows]
+        errors = Tail(sign * margin[rows], *design, models_sampled=sampled, residuals=residuals)
         rates[rate] = errors.rate(0.0 if sign > 0 else np.nextafter(0, 1), 2 * confidence - 1)
         if before := baseline.above.get(label):
             now = Tail(past_landmark[rows], *design, models_sampled=sampled).rate(0, SHIFT_PROB)
@@ -131,7 +125,7 @@ def check(
 
     promised = records[scored & (records["genuine"] == (about == "fnmr"))]
     keys = trial_keys(promised["model"], promised["genuine"], promised["score"])
-    repeated = baseline.repeated(keys, promised["person"])
+    repeated = repeats((baseline.trial, baseline.person), (keys, promised["person"]))
     met = np.intersect1d(pd.unique(baseline.person), pd.unique(promised["person"]))
     people, failures = np.count_nonzero(met) * (about == "fmr"), int((~scored).sum())
     if repeated:
@@ -144,12 +138,19 @@ def check(
             f"{people:,} of these impostors were also in the development data, which flatters "
             "the threshold. The promise is about new people."
         )
+    if max(mix, 1 / mix) < LIKE_MIX:
+        mix = 1.0
+    else:
+        findings.append(
+            f"These trials favour some models, whose {about.upper()} should be {mix:.2f} times the "
+            "average that the promise is about. The verdict stands only where it allows for that."
+        )
     if failures:
         findings.append(
             f"{failures:,} trials had no score. They are rejected, and in neither rate."
         )
     return Check(
-        _verdict(rates[about], target, independent=not repeated),
+        _verdict(rates[about], target, mix, independent=not repeated),
         about,
         target,
         rates.get("fmr"),
@@ -162,10 +163,12 @@ def check(
     )
 
 
-def _verdict(rate: Rate, target: float | None, *, independent: bool) -> Verdict:
-    if target is not None and rate.lower > target:
+def _verdict(rate: Rate, target: float | None, mix: float, *, independent: bool) -> Verdict:
+    if target is None:
+        return "inconclusive"
+    if rate.lower > target * max(mix, 1):
         return "violated"
-    return "held" if target is not None and rate.upper <= target and independent else "inconclusive"
+    return "held" if rate.upper <= target * min(mix, 1) and independent else "inconclusive"
 
 
 def _shift(label: str, before: Rate, now: Rate) -> str:

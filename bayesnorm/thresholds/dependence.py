@@ -30,8 +30,10 @@ _EDGES = np.array([0, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5, 0.75, 1])
 _SCENARIOS, _SCENARIO_WEIGHTS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
 
 # Wolves and lambs are rarer and stronger than a Gaussian allows, and a sample that missed them
-# cannot show it. Doubling their variance covers people whose strength is Student-t(5).
-_WILDNESS = np.array([2, 2, 1])
+# cannot show it. Up to twice their variance covers a strength that is Student-t(5). Below about
+# this many groups, the scenarios already allow for most of that.
+_WILD_FROM = 20
+_LEAST_FREEDOM = 0.1
 
 
 def _covariance(rate: float, correlation: Floats) -> Floats:
@@ -73,22 +75,27 @@ class Count:
 
 @dataclass(frozen=True)
 class Groups:
-    """Each trial's person, model and pair, as small integers, and its sampling weight."""
+    """Each trial's groups, as small integers, and its sampling weight.
+
+    A couple is a pair together with its mirror image, in which the two people change places.
+    """
 
     person: Integers
     model: Integers
     pair: Integers
+    couple: Integers
     weight: Floats
 
     @cached_property
     def together(self) -> Floats:
-        """The chance that two random trials share a person, a model, a pair, or are one."""
+        """The chance that two random trials fall in one group, of each kind."""
         return self.squared_sums(np.ones(len(self.weight))) / self.weight.sum() ** 2
 
     def squared_sums(self, values: Floats) -> Floats:
-        """Sum of squared group totals: by person, by model, by pair and by trial."""
+        """Sum of squared group totals: by person, model, couple, pair and trial."""
         weighted = self.weight * values
-        totals = [np.bincount(group, weighted) for group in (self.person, self.model, self.pair)]
+        kinds = self.person, self.model, self.couple, self.pair
+        totals = [np.bincount(group, weighted) for group in kinds]
         return np.array([total @ total for total in (*totals, weighted)])
 
 
@@ -96,17 +103,18 @@ class Groups:
 class Dependence:
     """The design of a set of trials, and their correlations in each scenario.
 
-    `shares` and `correlations` have a row each for couples of trials that have in common only the
-    person, only the model, or both. A share is the chance that two random trials are such a couple.
+    `shares` and `correlations` have a row each for two trials that have in common only the person,
+    only the model, or both. A share is the chance that two random trials are so related.
     """
 
     trials: float
     shares: Floats
     correlations: Floats
+    wildness: Floats
 
     @classmethod
     def independent(cls, trials: float) -> Self:
-        return cls(trials, np.zeros(3), np.zeros((3, len(_SCENARIOS))))
+        return cls(trials, np.zeros(3), np.zeros((3, len(_SCENARIOS))), np.ones(3))
 
     @classmethod
     def estimate(
@@ -114,31 +122,28 @@ class Dependence:
     ) -> Self:
         """Take the strongest correlation that any of the `events` shows."""
         total, together = groups.weight.sum(), groups.together
-        inner = [2, 2, 3]  # persons and models contain pairs; pairs contain trials
+        inner = [3, 3, 4]  # persons and models contain pairs; couples contain trials
         shares = together[:3] - together[inner]
         shares[shares < 1e-9 * together[:3]] = 0
         shares[1] *= models_sampled
 
-        freedom = np.maximum(1 / together[:3, None] - 1, 0.1)
-        inflation = freedom / chdtri(freedom, 1 - _SCENARIOS)
+        freedom = np.maximum(1 / together[:3, None] - 1, _LEAST_FREEDOM)
+        # Centring on the sample's own rate hid one group's worth of the variance.
+        inflation = (1 + freedom) / chdtri(freedom, 1 - _SCENARIOS)
         correlations = np.zeros((3, len(_SCENARIOS)))
-        # Where nothing varies, nothing shows that a person's trials differ from one another.
-        blind = True
+        events = [event for event in events if event.any() and not event.all()]
         for event in events:
             rate = groups.weight @ event / total
-            if event.all() or not event.any():
-                continue
-            blind = False
-            spread = groups.squared_sums(event - rate) / total**2
-            variance = spread[:3, None] * (1 + 1 / freedom) * inflation
-            covariance = (variance - spread[inner, None]) / np.where(shares, shares, np.inf)[
-                :, None
-            ]
+            spread = groups.squared_sums(event - rate)[:, None] / total**2
+            excess = spread[:3] * inflation - spread[inner]
+            covariance = excess / np.where(shares, shares, np.inf)[:, None]
             correlations = np.maximum(correlations, _correlation(rate, covariance))
-        if blind:
-            correlations[:] = _CORRELATIONS[-1]
+        # One group, or one score, cannot show that a group's trials differ from another's.
+        blind = (shares > 0) & ((freedom[:, 0] == _LEAST_FREEDOM) | (not events))
+        correlations[blind] = _CORRELATIONS[-1]
         correlations[2] = correlations.max(axis=0)
-        return cls(trials, shares, correlations)
+        wildness = 1 + (freedom / (freedom + _WILD_FROM))[:, 0] * [1, 1, 0]
+        return cls(trials, shares, correlations, wildness)
 
     def enlarged(self, factor: float) -> Self:
         """The same study with `factor` times the people."""
@@ -156,5 +161,5 @@ class Dependence:
         chances = self.trials / pair_size * np.clip(spotless / np.log1p(-rate), 1, pair_size)
 
         variance = rate * (1 - rate) * (1 / self.trials - 1 / chances)
-        variance += (self.shares * _WILDNESS) @ _covariance(rate, self.correlations)
+        variance += (self.shares * self.wildness) @ _covariance(rate, self.correlations)
         return Count(chances[:, None], ndtr(_conditional(rate, _correlation(rate, variance))))

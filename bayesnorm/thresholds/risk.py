@@ -33,6 +33,7 @@ def per_model_risk(norm: Normalizer, trials: pd.DataFrame, raw: Floats) -> pd.Da
             "fmr_upper": upper,
             "fnmr": ndtr(deviate[:, GENUINE]),
             "trials": moments.trials[IMPOSTOR::2].astype(int),
+            "genuine_trials": moments.trials[GENUINE::2].astype(int),
             "clusters": clusters[:, IMPOSTOR].astype(int),
         },
         index=norm.models,

@@ -53,21 +53,29 @@ class Scale:
         genuine = fitted if self.per_model else held_out
         return trials.assign(value=np.where(trials["genuine"], genuine, impostor))
 
-    def tail(self, column: str, *, genuine: bool, sign: int = 1, new_models: bool = False) -> Tail:
-        """The evidence in one column of `trials`, for one class."""
-        trials = self.trials[self.trials["genuine"] == genuine]
+    def tail(
+        self, values: pd.Series, *, genuine: bool, sign: int = 1, new_models: bool = False
+    ) -> Tail:
+        """The evidence in one value per row of `trials`, for one class."""
+        rows = self.trials["genuine"] == genuine
+        trials, owners = self.trials[rows], self.norm.enrolment.ledger["owner"].to_numpy()
         person = people_or_none(trials["person"].to_numpy(), self._assume_independent)
-        design = person, trials["model"], trials["weight"]
-        return Tail(sign * trials[column], *design, models_sampled=new_models)
+        design = person, owners[trials["model"]], trials["weight"]
+        residuals = sign * trials["residual"]
+        return Tail(sign * values[rows], *design, models_sampled=new_models, residuals=residuals)
+
+    def marks(self, residuals: tuple[float, float]) -> Floats:
+        """By model and label, the raw score that has that label's residual."""
+        return self.norm.rule.scores(self.norm.belief.from_normal_score(np.array(residuals)))
 
     @cached_property
     def impostor(self) -> Tail:
-        return self.tail("value", genuine=False)
+        return self.tail(self.trials["value"], genuine=False)
 
     @cached_property
     def genuine(self) -> Tail:
         """Negated, because a genuine trial errs by scoring low."""
-        return self.tail("value", genuine=True, sign=-1)
+        return self.tail(self.trials["value"], genuine=True, sign=-1)
 
     def fmr(self, cut: float, prob: float = 0.9) -> Rate:
         return self.impostor.rate(cut, prob)

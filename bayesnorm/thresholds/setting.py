@@ -10,7 +10,6 @@ from bayesnorm.arguments import as_confidence, fraction, positive
 from bayesnorm.errors import InputError, InsufficientDataError
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.statistics.moments import GENUINE, LABELS
-from bayesnorm.statistics.records import hashed, trial_keys
 from bayesnorm.thresholds.check import SHIFT_PROB, Baseline
 from bayesnorm.thresholds.levels import target_of
 from bayesnorm.thresholds.rates import percent
@@ -52,7 +51,7 @@ def set_threshold(
         else:
             newcomers = None
             with suppress(InsufficientDataError):
-                wider = scale.tail("value", genuine=False, new_models=True)
+                wider = scale.tail(scale.trials["value"], genuine=False, new_models=True)
                 newcomers = max(value, wider.cut(target, confidence, extrapolate=extrapolate))
 
     prob = 2 * confidence - 1
@@ -90,16 +89,19 @@ def _bayes_cut(scale: Scale, prior: float, cost_fm: float, cost_fnm: float) -> f
 
 def _baseline(scale: Scale, about: str) -> tuple[tuple[float, float], Baseline]:
     """Residuals that a fifth of impostors and half of genuine trials pass, and the trials seen."""
-    tails = [scale.tail("residual", genuine=genuine) for genuine in (False, True)]
+    trials, above = scale.trials, {}
+    tails = [scale.tail(trials["residual"], genuine=genuine) for genuine in (False, True)]
     marks = tails[0].quantile(0.2), tails[1].quantile(0.5)
-    above = {
-        label: tail.rate(mark, SHIFT_PROB)
-        for label, tail, mark in zip(LABELS, tails, marks, strict=True)
-    }
-    seen = scale.trials[scale.trials["genuine"] == (about == "fnmr")]
-    model = hashed(scale.norm.models)[seen["model"]]
-    keys = trial_keys(model, seen["genuine"].to_numpy(), seen["score"].to_numpy())
-    return marks, Baseline(above, keys, seen["person"].to_numpy())
+    own_mark = scale.marks(marks)[trials["model"], trials["genuine"].astype(int)]
+    past = (trials["score"] - own_mark) * (-1 if scale.norm.distance else 1)
+    for label, tail, mark in zip(LABELS, tails, marks, strict=True):
+        # Fitted trials flatter the marks, and held-out residuals break ties that raw scores keep.
+        fitted = scale.tail(past, genuine=label == "genuine").rate(0, SHIFT_PROB)
+        held_out = tail.rate(mark, SHIFT_PROB)
+        lower, upper = min(fitted.lower, held_out.lower), max(fitted.upper, held_out.upper)
+        above[label] = replace(fitted, lower=lower, upper=upper)
+    promised = (trials["genuine"] == (about == "fnmr")).to_numpy()
+    return marks, Baseline(above, *scale.norm.enrolment.trial_keys(promised))
 
 
 def _assumptions(scale: Scale, target: float | None, extrapolated: bool) -> list[str]:
@@ -137,8 +139,8 @@ def _fnmr_basis(norm: Normalizer) -> str:
         return "FNMR rests on genuine scores, each judged with its whole session left out."
     if np.median(scores[scores > 0]) > 1:
         return (
-            "FNMR rests on genuine scores, each judged by a model that saw the others of the same "
-            "sitting. On other days it may be higher; a session column would show by how much."
+            "FNMR rests on genuine scores of the same sitting, each held out and widened by an "
+            "assumed session effect. If days differ more, it is higher; a session column would tell."
         )
     return (
         "Most models have one genuine score, so FNMR rests on those scores judged as if their "

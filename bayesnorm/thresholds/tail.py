@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import expit, gammaincinv
 
-from bayesnorm.arguments import Floats
+from bayesnorm.arguments import Flags, Floats
 from bayesnorm.errors import InputError, InsufficientDataError
 from bayesnorm.thresholds.dependence import Dependence, Groups
 from bayesnorm.thresholds.rates import Rate, percent
@@ -44,6 +44,11 @@ def _root(function: Callable[[float], float]) -> float:
     return float(expit(logit))
 
 
+def _beyond(values: Floats, level: float) -> Flags:
+    """The values above `level`, or those tied with it if it is the highest."""
+    return values > level if level < values.max() else values >= level
+
+
 class Tail:
     """Held-out values of one class of trials. A trial is an error when its value reaches the cut.
 
@@ -54,11 +59,13 @@ class Tail:
     person
         Who gave each trial, as any ids. None takes the trials as independent.
     model
-        Whom each trial was scored against.
+        Whom each trial was scored against. If both are hashes, equal ones are one person.
     weight
         How many trials each row stands for, if the rows are a sample.
     models_sampled
         Whether claims are also about models not seen here, which makes them a unit of evidence too.
+    residuals
+        The same trials with the models' differences taken out, which shows the people's better.
     """
 
     def __init__(
@@ -69,6 +76,7 @@ class Tail:
         weight: ArrayLike | None = None,
         *,
         models_sampled: bool = False,
+        residuals: ArrayLike | None = None,
     ) -> None:
         values = np.asarray(values, dtype=float)
         if not len(values):
@@ -77,6 +85,7 @@ class Tail:
         self.values = values[order]
         self.weight = np.ones(len(order)) if weight is None else np.asarray(weight, float)[order]
         self._person = None if person is None else np.asarray(person)[order]
+        self._residuals = self.values if residuals is None else np.asarray(residuals)[order]
         self._model = np.asarray(model)[order]
         self._models_sampled = models_sampled
         self._counts = np.concatenate([[0], np.cumsum(self.weight)])
@@ -89,7 +98,11 @@ class Tail:
         person = np.unique(people, return_inverse=True)[1]
         model = np.unique(self._model, return_inverse=True)[1]
         pair = np.unique(person * (model.max() + 1) + model, return_inverse=True)[1]
-        return Groups(person, model, pair, self.weight)
+        couple = pair
+        if self._person is not None and people.dtype == self._model.dtype == np.uint64:
+            # In a table of everyone against everyone, a trial and its mirror image are one event.
+            couple = np.unique(people + self._model, return_inverse=True)[1]
+        return Groups(person, model, pair, couple, self.weight)
 
     @property
     def units(self) -> int:
@@ -160,14 +173,17 @@ class Tail:
         thinning = self.weight[:rows] @ self.weight[:rows] / self._counts[rows]
         if self._person is None and not self._models_sampled:
             return Dependence.independent(self._counts[-1] / thinning)
-        levels = [self.quantile(level) for level in (_COMMON_RATE, rate)]
-        events = [
-            self.values > level if level < self.values[0] else self.values >= level
-            for level in levels
-        ]
+        events = [self._common_event, _beyond(self.values, self.quantile(rate))]
         return Dependence.estimate(
             self._groups, events, self._counts[-1] / thinning, models_sampled=self._models_sampled
         )
+
+    @cached_property
+    def _common_event(self) -> Flags:
+        level = np.quantile(
+            self._residuals, 1 - _COMMON_RATE, weights=self.weight, method="inverted_cdf"
+        )
+        return _beyond(self._residuals, level)
 
     def _decay(self, confidence: float) -> float:
         """Upper bound on the scale of an exponential tail through the highest distinct values."""

@@ -16,7 +16,7 @@ from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.normalizers.roster import Roster, Unknown, by_partition
 from bayesnorm.statistics.blocks import is_dask
 from bayesnorm.statistics.moments import GENUINE, IMPOSTOR
-from bayesnorm.thresholds.check import Baseline, Check, check
+from bayesnorm.thresholds.check import LIKE_MIX, Baseline, Check, check
 from bayesnorm.thresholds.rates import Rate, percent
 from bayesnorm.thresholds.risk import own_evidence, per_model_risk
 from bayesnorm.thresholds.scale import Scale
@@ -61,6 +61,7 @@ class Threshold:
     least_amounts: tuple[int, int]
     landmarks: tuple[float, float]
     raw_for_average: float
+    expected: float
     table: pd.DataFrame
     baseline: Baseline
 
@@ -69,6 +70,10 @@ class Threshold:
         """The threshold whose cut on `scale` is `settled["value"]`."""
         norm = scale.norm
         raw = scale.raw(settled["value"], np.arange(len(norm.models) + 1))
+        table, about = (
+            _table(scale, raw[:-1], settled["value"], settled["landmarks"]),
+            settled["about"],
+        )
         uses_own_scores = norm.method != "raw" or scale.per_model
         least = np.ceil(np.quantile(_amounts(norm), 0.1, axis=0) / 2) * uses_own_scores
         return cls(
@@ -78,7 +83,8 @@ class Threshold:
             distance=norm.distance,
             origin=norm.provenance,
             raw_for_average=float(raw[-1]),
-            table=_table(scale, raw[:-1], settled["value"], settled["landmarks"]),
+            expected=float(np.average(table[about], weights=_weights(table, about))),
+            table=table,
         )
 
     @property
@@ -138,13 +144,14 @@ class Threshold:
             target=self.target,
             confidence=self.confidence,
             about=self.about,
+            mix=self._mix(self.table.iloc[rows[is_genuine(trials) == (self.about == "fnmr")]]),
             assume_independent=(
                 self.fmr.unit == "trials" if assume_independent is None else assume_independent
             ),
         )
 
     def extend(self, norm: Normalizer) -> Self:
-        """Cover the models of `norm`, which is this threshold's normaliser after `enroll` or `drop`.
+        """Cover the models of `norm`: this threshold's normaliser after `enroll` or `drop`.
 
         Unchanged models keep their thresholds. The others get a slightly stricter cut, whose
         promise is about newcomers on average. It needs them to be drawn from the same population,
@@ -156,6 +163,11 @@ class Threshold:
         fingerprints = norm.enrolment.ledger["fingerprint"].to_numpy()
         changed = (rows < 0) | (self.table["fingerprint"].to_numpy()[rows] != fingerprints)
         table = self.table.iloc[rows[~changed]]
+        if self.target and len(table) and self._mix(table, _weights(table, self.about)) > LIKE_MIX:
+            raise InputError(
+                "The models that are left are riskier than the average that was promised. Set a "
+                "new threshold on this normaliser."
+            )
         if changed.any():
             newcomers = norm.drop(norm.models[~changed])
             table = pd.concat([table, self._table_for(newcomers)]).loc[norm.models]
@@ -189,6 +201,11 @@ class Threshold:
         settings |= {name: tuple(settings[name]) for name in _TUPLES}
         settings["baseline"] = Baseline.restore(settings["baseline"], tree["baseline"])
         return cls(**settings, table=storage.as_frame(tree["models"]).set_index("model"))
+
+    def _mix(self, table: pd.DataFrame, weights: Any = None) -> float:
+        """The expected rate over these rows, relative to that over the first models."""
+        expected = np.average(table[self.about], weights=weights) if len(table) else self.expected
+        return float(expected / self.expected) if expected and self.expected else 1.0
 
     def _table_for(self, newcomers: Normalizer) -> pd.DataFrame:
         if self.value_for_newcomers is None:
@@ -235,6 +252,11 @@ class Threshold:
         )
 
 
+def _weights(table: pd.DataFrame, about: str) -> pd.Series:
+    """How much each model counts in the promise."""
+    return table["trials" if about == "fmr" else "genuine_trials"] + 1e-9
+
+
 def _amounts(norm: Normalizer) -> Floats:
     """Per model: how many impostors tried it, and how many genuine scores it has."""
     moments = norm.enrolment.moments
@@ -244,5 +266,5 @@ def _amounts(norm: Normalizer) -> Floats:
 def _table(scale: Scale, raw: Floats, cut: float, landmarks: tuple[float, float]) -> pd.DataFrame:
     norm = scale.norm
     table = own_evidence(per_model_risk(norm, scale.trials, raw), scale.trials, cut)
-    table[_MARKS] = norm.rule.scores(norm.belief.from_normal_score(np.array(landmarks)))
+    table[_MARKS] = scale.marks(landmarks)
     return table.assign(threshold=raw, fingerprint=norm.enrolment.ledger["fingerprint"].to_numpy())

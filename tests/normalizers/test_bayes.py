@@ -127,11 +127,22 @@ def test_the_warp_undoes_skew():
     ("change", "options"),
     [
         (lambda score: special.expit(score - 2).round(3), {"bounds": (0, 1)}),
+        (np.exp, {"bounds": (0, np.inf)}),
         (np.round, {}),
+        (lambda score: special.expit(8 * (score - 3)), {}),
+        (lambda score: np.maximum(score, 1.5), {}),
         (lambda score: np.minimum(score, 3.5), {}),
         (lambda score: np.where(np.arange(len(score)) % 500 == 499, -9999, score), {}),
     ],
-    ids=["on the bounds", "integers", "saturated", "placeholders"],
+    ids=[
+        "on the bounds",
+        "ratios",
+        "integers",
+        "piled at both ends",
+        "floored",
+        "saturated",
+        "placeholders",
+    ],
 )
 def test_awkward_scores_do_about_as_well_as_calibrated_raw_ones(dev, evaluation, change, options):
     dev, evaluation = (trials.assign(score=change(trials["score"])) for trials in (dev, evaluation))
@@ -158,6 +169,13 @@ def test_models_with_no_one_or_a_thousand_scores(dev):
     assert (values[0] < 0).all()
     assert norm.normalize(2.0, "unscored") == norm.normalize(2.0, "nobody", unknown="average")
     assert norm.provenance["failures_to_acquire"] == 1
+
+
+def test_arviz_reads_the_posterior(norm):
+    import arviz as az
+
+    summary = az.summary(norm.idata["posterior"].to_dataset())
+    assert float(summary.loc["mu[impostor]", "mean"]) == pytest.approx(-1, abs=0.2)
 
 
 def test_the_smallest_possible_data():

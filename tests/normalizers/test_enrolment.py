@@ -4,6 +4,7 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.errors import InputError, UnknownModelError
+from bayesnorm.simulation.population import System
 
 GRID = np.linspace(-1, 6, 15)
 
@@ -43,6 +44,15 @@ def test_a_later_batch_is_a_new_sitting(norm):
     assert weights[0] + 0.05 < weights[1]
 
 
+def test_evidence_enrolled_in_pieces_is_that_of_one_fit(dev):
+    norm = bn.fit(dev, "z")
+    impostor = dev["label"] == "impostor"
+    late = impostor & ((dev["probe_subject"] == "impostor0-3") | (dev.index % 30 == 0))
+    pieces = bn.fit(dev[~late], "z").enroll(dev[late])
+    held_out = [fit.held_out().sort_values("score")["normalized"] for fit in (norm, pieces)]
+    np.testing.assert_allclose(*held_out, atol=1e-9)
+
+
 def test_replace_forgets_the_old_template(norm, dev):
     other = dev[dev["model"] == "user01"].assign(model="user02").drop(columns="probe_subject")
     replaced, fresh = norm.enroll(other, replace=True), norm.enroll(other.assign(model="fresh"))
@@ -52,7 +62,9 @@ def test_replace_forgets_the_old_template(norm, dev):
     assert len(replaced.held_out()) == len(norm.held_out())
 
 
-def test_mistakes_in_enrolment_are_refused(norm, dev):
+def test_mistakes_in_enrolment_are_refused(norm, dev, evaluation):
+    with pytest.raises(InputError, match="count twice"):
+        norm.enroll(pd.concat([dev, evaluation]))
     with pytest.raises(InputError, match="count twice"):
         norm.enroll(dev[dev["model"] == "user01"])
     framed = bn.fit(dev.assign(training_frames=100), "z")
@@ -84,12 +96,19 @@ def test_holding_out_by_subtraction_agrees_with_a_refit(dev, method, tolerance):
     assert held_out.mean() > norm.normalize(trials["score"], trials["model"]).mean()
 
 
-def test_a_genuine_score_is_held_out_alone_or_with_its_session(dev):
+def test_a_genuine_score_leaves_with_its_session(dev):
     mine = dev.index[(dev["model"] == "user04") & (dev["label"] == "genuine")]
-    sessions = dev.assign(session=np.where(dev.index == mine[2], "later", "first"))
-    for trials, gone in ((dev, mine[:1]), (sessions, mine[:2])):
-        score = dev["score"][mine[0]]
-        held_out = bn.fit(trials, "midpoint").held_out().set_index("score")["normalized"][score]
-        assert held_out == pytest.approx(
-            bn.fit(trials.drop(gone), "midpoint").normalize(score, "user04")
-        )
+    trials = dev.assign(session=np.where(dev.index == mine[2], "later", "first"))
+    score = dev["score"][mine[0]]
+    held_out = bn.fit(trials, "midpoint").held_out().set_index("score")["normalized"][score]
+    refit = bn.fit(trials.drop(mine[:2]), "midpoint")
+    assert held_out == pytest.approx(refit.normalize(score, "user04"))
+
+
+def test_scores_of_one_sitting_predict_the_fnmr_of_later_ones():
+    system = System(models=300, seed=6)
+    threshold = bn.fit(system.trials(people=15, repeats=1, genuine=10)).threshold(fnmr=0.05)
+    later = pd.concat([system.trials(people=1, batch=batch) for batch in range(1, 11)])
+    later = later[later["label"] == "genuine"]
+    rejected = 1 - threshold.accepts(later["score"], later["model"]).mean()
+    assert rejected == pytest.approx(threshold.fnmr.estimate, abs=0.008)
