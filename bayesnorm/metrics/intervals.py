@@ -185,7 +185,7 @@ def spread_around(estimate: ArrayLike, draws: Floats, prob: float) -> Floats:
     the sample. Moving the draws takes that second dose out.
     """
     tail = (1 - fraction("prob", prob)) / 2
-    return np.quantile(draws - draws.mean(axis=0), [tail, 1 - tail], axis=0) + estimate
+    return np.quantile(draws - draws.mean(axis=0), [tail, 1 - tail], axis=0) + np.asarray(estimate)
 
 
 def _at_least_binomial(

@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.normalizers import summaries, tables
-from bayesnorm.normalizers.method import Method
+from bayesnorm.normalizers.method import Method, Shared
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.statistics.axis import Axis
 from bayesnorm.statistics.block import Block
@@ -138,9 +138,9 @@ class BayesNormalizer(Normalizer):
         return summaries.wolves(self, share)
 
     @classmethod
-    def _restore_rule(cls, shared: tuple, settings: dict[str, Any], tree: xr.DataTree) -> Method:
+    def _restore_rule(cls, shared: Shared, settings: dict[str, Any], tree: xr.DataTree) -> Method:
         saved = tree["mixture"]
-        mixture = tables.Mixture(Population.of_posterior(saved), saved["weight"].values)
+        mixture = tables.Mixture(Population.of_posterior(saved), np.asarray(saved["weight"]))
         groups = {name: group.to_dataset() for name, group in tree["idata"].children.items()}
         priors = {name: np.array(pairs) for name, pairs in settings["priors"].items()}
         idata = xr.DataTree.from_dict(groups)

@@ -10,7 +10,7 @@ import xarray as xr
 from bayesnorm.arguments import Floats, Integers, fraction
 from bayesnorm.errors import InputError
 from bayesnorm.normalizers.empirical import cross_fitted_thresholds, empirical_thresholds
-from bayesnorm.normalizers.method import Method
+from bayesnorm.normalizers.method import Method, Shared
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.normalizers.quadratic import Curve, log_ratio
 from bayesnorm.statistics.axis import Axis
@@ -149,7 +149,7 @@ class ClassicalNormalizer(Normalizer):
     kind = "classical-normalizer"
 
     @classmethod
-    def _restore_rule(cls, shared: tuple, settings: dict[str, Any], tree: xr.DataTree) -> Method:
+    def _restore_rule(cls, shared: Shared, settings: dict[str, Any], tree: xr.DataTree) -> Method:
         return ClassicalMethod(*shared, np.array(settings["pooled_variance"]), settings["options"])
 
 

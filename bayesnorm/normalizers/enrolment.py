@@ -122,8 +122,8 @@ class Enrolment:
     @classmethod
     def restore(cls, tree: xr.DataTree) -> Self:
         ledger = storage.as_frame(tree["models"]).set_index("id")
-        moments = Moments(**{name: column.values for name, column in tree["moments"].items()})
-        scoring = cls(ledger, moments, tree["models"]["curves"].values, None, None)
+        moments = Moments(**{name: np.asarray(column) for name, column in tree["moments"].items()})
+        scoring = cls(ledger, moments, np.asarray(tree["models/curves"]), None, None)
         if "evidence" not in tree:
             return scoring
         people = pd.Index(storage.as_frame(tree["people"])["id"])

@@ -17,6 +17,8 @@ from bayesnorm.statistics.moments import Moments
 # Nats per impostor deviation. A repaired stretch still rises, so every threshold can be reached.
 LEAST_SLOPE = 0.05
 
+Shared = tuple[str, Axis, Population]  # the fields of every method
+
 
 @dataclass(frozen=True, eq=False)
 class Method(ABC):

@@ -14,7 +14,7 @@ from bayesnorm import storage
 from bayesnorm.arguments import FilePath, Floats, Integers, some
 from bayesnorm.errors import InputError
 from bayesnorm.normalizers.enrolment import Enrolment
-from bayesnorm.normalizers.method import Method
+from bayesnorm.normalizers.method import Method, Shared
 from bayesnorm.normalizers.roster import Roster, Unknown, by_partition
 from bayesnorm.statistics.axis import Axis
 from bayesnorm.statistics.blocks import is_dask, open_blocks
@@ -238,14 +238,16 @@ class Normalizer:
 
     @classmethod
     def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
-        axis = {k: tuple(v) if isinstance(v, list) else v for k, v in settings["axis"].items()}
+        axis: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in settings["axis"].items()
+        }
         shared = settings["method"], Axis(**axis), Population(*np.array(settings["population"]))
         calibration = settings["calibration"] and tuple(settings["calibration"])
         rule = cls._restore_rule(shared, settings, tree)
         return cls(rule, Enrolment.restore(tree), calibration, settings["origin"])
 
     @classmethod
-    def _restore_rule(cls, shared: tuple, settings: dict[str, Any], tree: xr.DataTree) -> Method:
+    def _restore_rule(cls, shared: Shared, settings: dict[str, Any], tree: xr.DataTree) -> Method:
         raise NotImplementedError
 
     def _settings(self) -> dict[str, Any]:

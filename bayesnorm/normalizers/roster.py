@@ -93,6 +93,7 @@ class Roster:
 
     def _find(self, models: Any, unknown: Unknown) -> tuple[Integers, Integers]:
         ids = as_ids(models)
+        rows: Integers
         if len(ids.categories) * 20 < len(self.ids):  # a few look-ups must not cost a pass over all
             rows = np.array([self._row_of.get(name, -1) for name in ids.categories], np.int32)
         else:

@@ -64,7 +64,8 @@ class System:
                 np.concatenate([owner, person + self.models]), names
             ),
             "label": pd.Categorical.from_codes(
-                np.repeat(np.int8([1, 0]), [len(owner), len(model)]), ["impostor", "genuine"]
+                np.repeat(np.array([1, 0], np.int8), [len(owner), len(model)]),
+                ["impostor", "genuine"],
             ),
             "score": np.concatenate(scores),
         }

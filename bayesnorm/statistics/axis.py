@@ -18,8 +18,8 @@ class Axis:
     """How a matcher's scores become similarities, and those become standard units.
 
     With `bounds`, the similarity is the logit of the MS-LLR paper's eq. 11. A score on a bound is
-    taken to lie `margins` inside it, which keeps it finite and beyond all other scores. With no upper
-    bound, it is the logarithm.
+    taken to lie `margins` inside it, which keeps it finite and beyond all other scores. With no
+    upper bound, it is the logarithm.
     """
 
     distance: bool = False

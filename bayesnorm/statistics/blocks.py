@@ -74,7 +74,7 @@ def _on_this_machine(batches: Iterable[pd.DataFrame], folder: Path) -> Blocks:
         only = Block(np.concatenate(held))
         return Blocks(catalogue, lambda function: [function(only)])
 
-    step, groups = _buckets_per_block(trials), {}
+    step, groups = _buckets_per_block(trials), dict[int, list[Path]]()
     for bucket in sorted(int(path.name) for path in folder.iterdir()):
         groups.setdefault(bucket // step, []).append(folder / str(bucket))
 

@@ -5,7 +5,6 @@ they integrate out of the likelihood. The formulas here run on NumPy arrays, wit
 of draws, and on PyTensor variables, so the sampler and the scorer share one copy of them.
 """
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,7 +24,7 @@ class Population(NamedTuple):
     rho: Array
 
     @classmethod
-    def of_posterior(cls, posterior: xr.Dataset | xr.DataTree | Mapping[str, Any]) -> Self:
+    def of_posterior(cls, posterior: xr.DataTree | xr.DataArray) -> Self:
         """All draws, with the chains joined."""
         return cls(*(np.reshape(np.asarray(posterior[name]), (-1, 2)) for name in cls._fields))
 

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from bayesnorm.arguments import Floats, Integers
+from bayesnorm.arguments import Flags, Floats, Integers
 
 LABELS = ("impostor", "genuine")
 IMPOSTOR, GENUINE = 0, 1
 
 
-def cell_of(model: Integers, label: Integers | int) -> Integers:
+def cell_of(model: Integers, label: Integers | Flags) -> Integers:
     """A cell is one class of one model. Values per cell reshape to (model, label)."""
     return 2 * model + label
 

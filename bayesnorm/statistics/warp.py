@@ -34,7 +34,7 @@ _GRAIN = 2.0**-16
 @numba.njit(inline="always")
 def interpolate(table: Floats, first: np.uint64, steps: int, position: float) -> float:
     """Linear interpolation in `table[first : first + steps + 1]`, at 0 <= position <= steps."""
-    step = min(np.int64(position), steps - 1)
+    step = min(int(position), steps - 1)
     index = first + np.uint64(step)  # unsigned, which spares Numba the test for a negative index
     left = np.float64(table[index])
     return left + (position - step) * (np.float64(table[index + np.uint64(1)]) - left)

@@ -133,7 +133,7 @@ class Dependence:
         correlations = np.zeros((3, len(_SCENARIOS)))
         events = [event for event in events if event.any() and not event.all()]
         for event in events:
-            rate = groups.weight @ event / total
+            rate = float(groups.weight @ event / total)
             spread = groups.squared_sums(event - rate)[:, None] / total**2
             excess = spread[:3] * inflation - spread[inner]
             covariance = excess / np.where(shares, shares, np.inf)[:, None]

@@ -140,7 +140,7 @@ def _fnmr_basis(norm: Normalizer) -> str:
     if np.median(scores[scores > 0]) > 1:
         return (
             "FNMR rests on genuine scores of the same sitting, each held out and widened by an "
-            "assumed session effect. If days differ more, it is higher; a session column would tell."
+            "assumed session effect. If days differ more it is higher; a session column tells."
         )
     return (
         "Most models have one genuine score, so FNMR rests on those scores judged as if their "

@@ -110,9 +110,10 @@ class Threshold:
         if self.target is None:
             return f"Accept at an LLR of {self.value:.3g}, the least costly decision. No promise."
         whom = "new impostors" if self.about == "fmr" else "genuine users"
+        label = " (EXTRAPOLATED)" if self.extrapolated else ""
         return (
             f"{self.about.upper()} is at most {percent(self.target)} for {whom}, with "
-            f"{100 * self.confidence:g}% confidence{' (EXTRAPOLATED)' if self.extrapolated else ''}."
+            f"{100 * self.confidence:g}% confidence{label}."
         )
 
     def accepts(self, scores: Any, models: Any, *, unknown: Unknown = "error") -> Any:
@@ -243,8 +244,8 @@ class Threshold:
         return "\n  ".join(
             [
                 f"<Threshold> {self.promise}",
-                f"Accept if score {self._comparison} the model's threshold, from {raw.min():.4g} to "
-                f"{raw.max():.4g} over {len(raw):,} models",
+                f"Accept if score {self._comparison} the model's threshold, from {raw.min():.4g} "
+                f"to {raw.max():.4g} over {len(raw):,} models",
                 f"Held-out FMR  {self.fmr}, from {self.fmr.units:,} {self.fmr.unit}",
                 f"Held-out FNMR {self.fnmr}",
                 f"Most at risk: {worst!r}, with an FMR near {percent(self.table['fmr'][worst])}",

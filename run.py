@@ -1,0 +1,51 @@
+"""Set up a private environment in this folder, then run the demo, the tests or the linters.
+
+python3 run.py demo [options of `bayesnorm demo`]
+python3 run.py test [options of pytest]
+python3 run.py lint
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv-{}.{}".format(*sys.version_info)
+PYTHON = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin") / "python"
+# Each task's extra dependencies, and its commands.
+TASKS = {
+    "demo": ("", [["bayesnorm", "demo"]]),
+    "test": ("[test]", [["pytest"]]),
+    "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
+}
+
+
+def run(*module_and_arguments, folder=ROOT):
+    if status := subprocess.call([PYTHON, "-m", *module_and_arguments], cwd=folder):
+        sys.exit(status)
+
+
+def install(task, extras):
+    """Install what the task needs, unless that was done since pyproject.toml last changed."""
+    stamp, wanted = ENVIRONMENT / f"{task}.installed", (ROOT / "pyproject.toml").read_bytes()
+    if stamp.exists() and stamp.read_bytes() == wanted:
+        return
+    print(f"Installing into {ENVIRONMENT.name}. This takes a few minutes, once.", file=sys.stderr)
+    if not (ENVIRONMENT / "pyvenv.cfg").exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    run("pip", "install", "--quiet", "--editable", f".{extras}")
+    stamp.write_bytes(wanted)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("bayesnorm needs Python 3.11 or later.")
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        sys.exit(__doc__)
+    task, *arguments = sys.argv[1:]
+    extras, commands = TASKS[task]
+    install(task, extras)
+    for command in commands:
+        run(*command, *arguments, folder=None if task == "demo" else ROOT)
