@@ -84,4 +84,4 @@ class HeldOut:
 
     def _over_person(self, values: Floats) -> Floats:
         group, firsts = self._visits
-        return np.bincount(group[firsts], values[firsts])[group]
+        return np.bincount(group[firsts], values[firsts]).astype(float)[group]

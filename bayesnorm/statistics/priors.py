@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesnorm.arguments import Floats, positive
 from bayesnorm.errors import InputError
-from bayesnorm.statistics.moments import Moments
+from bayesnorm.statistics.moments import GENUINE, IMPOSTOR, Moments
 
 Pair = tuple[float, float]
 
@@ -78,7 +78,7 @@ class Priors:
         """Every prior as an array of (number, label), with defaults that suit this design."""
         clusters = moments.clusters
         repeated = (clusters > 1) & (moments.trials > clusters)
-        shows_rho = repeated.reshape(-1, 2).any(axis=0)
+        shows_rho = repeated[IMPOSTOR::2].any(), repeated[GENUINE::2].any()
         rho = [_LEARNED_RHO if shown else _ASSUMED_RHO for shown in shows_rho]
         shared = ClassPriors(spread=(0.5, 1.5), nu=(20.0, 1.0))
         defaults = (

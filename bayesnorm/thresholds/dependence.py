@@ -34,6 +34,8 @@ _SCENARIOS, _SCENARIO_WEIGHTS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
 # this many groups, the scenarios already allow for most of that.
 _WILD_FROM = 20
 _LEAST_FREEDOM = 0.1
+# The share of variance due to the person that a design must be able to bear.
+_MARKED = 0.3
 
 
 def _covariance(rate: float, correlation: Floats) -> Floats:
@@ -134,7 +136,7 @@ class Dependence:
         events = [event for event in events if event.any() and not event.all()]
         for event in events:
             rate = float(groups.weight @ event / total)
-            spread = groups.squared_sums(event - rate)[:, None] / total**2
+            spread = groups.squared_sums(event.astype(float) - rate)[:, None] / total**2
             excess = spread[:3] * inflation - spread[inner]
             covariance = excess / np.where(shares, shares, np.inf)[:, None]
             correlations = np.maximum(correlations, _correlation(rate, covariance))
@@ -148,6 +150,18 @@ class Dependence:
     def enlarged(self, factor: float) -> Self:
         """The same study with `factor` times the people."""
         return replace(self, trials=self.trials * factor, shares=self.shares / factor)
+
+    def chance_of_no_errors(self, rate: float) -> float:
+        """If this is above the doubt allowed, no cut inside the data can promise `rate`.
+
+        Were it judged by the sample's correlation alone, a design too small for its population
+        would be answered just when its people happened to look alike, which is when the answer is
+        wrong. So the design must also be large enough for people who differ markedly.
+        """
+        _, model, pair = self.correlations[:, -2]  # near the posterior's middle
+        marked = np.outer([_MARKED, model, max(pair, _MARKED)], np.ones(len(_SCENARIOS)))
+        wary = replace(self, correlations=marked)
+        return max(self.count_at(rate).at_most(0), wary.count_at(rate).at_most(0))
 
     def count_at(self, rate: float) -> Count:
         """The distribution of the errors, if the true rate is `rate`.

@@ -132,12 +132,12 @@ class Tail:
 
     def supports(self, target: float, confidence: float) -> bool:
         """Whether any cut inside these data can promise `target`."""
-        return self._dependence(target).count_at(target).at_most(0) <= 1 - confidence
+        return self._dependence(target).chance_of_no_errors(target) <= 1 - confidence
 
     def lowest_supported(self, confidence: float) -> float:
         """The lowest target that `cut` answers without extrapolating."""
         return _root(
-            lambda rate: self._dependence(rate).count_at(rate).at_most(0) - (1 - confidence)
+            lambda rate: self._dependence(rate).chance_of_no_errors(rate) - (1 - confidence)
         )
 
     def cut(self, target: float, confidence: float, *, extrapolate: bool = False) -> float:
@@ -145,12 +145,13 @@ class Tail:
 
         Raises `InsufficientDataError` if the data cannot support it, unless `extrapolate` is set.
         """
-        count, doubt = self._dependence(target).count_at(target), 1 - confidence
-        if count.at_most(0) > doubt:
+        dependence, doubt = self._dependence(target), 1 - confidence
+        if dependence.chance_of_no_errors(target) > doubt:
             lowest = max(self.lowest_supported(confidence), target)
             if extrapolate and lowest < 0.5 and self.values[0] > self.values[-1]:
                 return self._just_above(0) + self._decay(confidence) * np.log(lowest / target)
             raise self._refusal(target, confidence, lowest)
+        count = dependence.count_at(target)
         allowed = _root(lambda observed: count.at_most(observed) - doubt)
         return self._just_above(self._allowed_rows(allowed))
 
@@ -195,7 +196,7 @@ class Tail:
         dependence = self._dependence(target)
         share = _root(
             lambda share: (
-                dependence.enlarged(1 / share).count_at(target).at_most(0) - (1 - confidence)
+                dependence.enlarged(1 / share).chance_of_no_errors(target) - (1 - confidence)
             )
         )
         needed = max(int(np.ceil(self.units / max(share, 1e-12))), self.units + 1)

@@ -221,7 +221,7 @@ class Threshold:
                 f"promise, which needs {impostors} impostors and {genuine} genuine scores of each."
             )
         scale, cut = Scale(newcomers, per_model=self.per_model), self.value_for_newcomers
-        return _table(scale, scale.raw(cut, np.arange(len(thin))), cut, self.landmarks)
+        return _table(scale, scale.raw(cut, np.arange(len(newcomers.models))), cut, self.landmarks)
 
     def _by_model(self, columns: list[str]) -> xr.Dataset:
         values = {name: ("model", self.table[name].to_numpy(copy=True)) for name in columns}
