@@ -119,9 +119,7 @@ class Dependence:
         return cls(trials, np.zeros(3), np.zeros((3, len(_SCENARIOS))), np.ones(3))
 
     @classmethod
-    def estimate(
-        cls, groups: Groups, events: list[Flags], trials: float, *, models_sampled: bool
-    ) -> Self:
+    def estimate(cls, groups: Groups, events: list[Flags], *, models_sampled: bool) -> Self:
         """Take the strongest correlation that any of the `events` shows."""
         total, together = groups.weight.sum(), groups.together
         inner = [3, 3, 4]  # persons and models contain pairs; couples contain trials
@@ -145,7 +143,7 @@ class Dependence:
         correlations[blind] = _CORRELATIONS[-1]
         correlations[2] = correlations.max(axis=0)
         wildness = 1 + (freedom / (freedom + _WILD_FROM))[:, 0] * [1, 1, 0]
-        return cls(trials, shares, correlations, wildness)
+        return cls(total, shares, correlations, wildness)
 
     def enlarged(self, factor: float) -> Self:
         """The same study with `factor` times the people."""

@@ -1,15 +1,26 @@
 """An error rate with its interval, and how rates are written for people."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
 
-def percent(rate: float) -> str:
-    """A rate with two or three significant digits: 25.9%, 1.00%, 0.10%, 0.0042%."""
+def percent(rate: float, *, round_up: bool = False) -> str:
+    """A rate with two or three significant digits: 25.9%, 1.00%, 0.10%, 0.0042%.
+
+    One that a further digit makes exact gets it, so that a target reads 0.125% and not 0.12%.
+    """
     value = 100 * rate
-    if value >= 10:
-        return f"{value:.1f}%"
-    return f"{value:.2f}%" if value >= 0.095 or value == 0 else f"{value:.2g}%"
+    if 0 < value < 0.095:
+        decimals = 1 - math.floor(math.log10(value))
+    elif value < 10:
+        exact = [math.isclose(value, round(value, decimals)) for decimals in (2, 3)]
+        decimals = 3 if exact == [False, True] else 2
+    else:
+        decimals = 1
+    if round_up:
+        value = math.ceil(round(value * 10**decimals, 6)) / 10**decimals
+    return f"{value:.{decimals}f}%"
 
 
 @dataclass(frozen=True)

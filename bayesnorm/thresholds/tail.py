@@ -1,6 +1,7 @@
 """The rules of evidence behind every threshold: bounds on a rate, the cut that holds, refusal."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,9 @@ from bayesnorm.thresholds.rates import Rate, percent
 
 # A rate so common that every person shows it, yet still on the side of the scores that matters.
 _COMMON_RATE = 0.2
+# Correlation is also sought at each of these down to the target. As they are fixed, a stricter
+# target sees all that a laxer one saw, and so never gets a lower cut.
+_RUNGS = (0.05, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 _EXTRAPOLATION_TRIALS = 100
 _LOGIT_RANGE = 28.0
 
@@ -89,6 +93,7 @@ class Tail:
         self._model = np.asarray(model)[order]
         self._models_sampled = models_sampled
         self._counts = np.concatenate([[0], np.cumsum(self.weight)])
+        self._estimates: dict[tuple[float, ...], Dependence] = {}
         self.trials = round(self._counts[-1])
         self.unit = "trials" if person is None else "people"
 
@@ -174,10 +179,13 @@ class Tail:
         thinning = self.weight[:rows] @ self.weight[:rows] / self._counts[rows]
         if self._person is None and not self._models_sampled:
             return Dependence.independent(self._counts[-1] / thinning)
-        events = [self._common_event, _beyond(self.values, self.quantile(rate))]
-        return Dependence.estimate(
-            self._groups, events, self._counts[-1] / thinning, models_sampled=self._models_sampled
-        )
+        rungs = tuple(rung for rung in _RUNGS if rung >= rate and rung * self.trials >= 1)
+        if rungs not in self._estimates:
+            events = [_beyond(self.values, self.quantile(rung)) for rung in rungs]
+            self._estimates[rungs] = Dependence.estimate(
+                self._groups, [self._common_event, *events], models_sampled=self._models_sampled
+            )
+        return replace(self._estimates[rungs], trials=self._counts[-1] / thinning)
 
     @cached_property
     def _common_event(self) -> Flags:
@@ -201,9 +209,10 @@ class Tail:
         )
         needed = max(int(np.ceil(self.units / max(share, 1e-12))), self.units + 1)
         unit = "independent trials" if self._person is None else "people"
+        floor = percent(lowest, round_up=True)
         return InsufficientDataError(
             f"{self.units:,} {unit} cannot support a target of {percent(target)} at "
-            f"{100 * confidence:g}% confidence. The lowest they support is {percent(lowest)}; the "
+            f"{100 * confidence:g}% confidence. The lowest they support is {floor}; the "
             f"target needs about {needed:,} {unit}, {needed - self.units:,} more.",
             lowest,
             needed,
