@@ -95,7 +95,10 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
     if arguments.demo == bool(arguments.files):
         raise InputError("Give score files or a saved fit, or else --demo.")
     if arguments.demo:
-        _forbid(arguments, "--demo makes its own data", "check", "add_site", "distance", "site")
+        unused = ("check", "add_site", "distance", "site", "same_people", "extrapolate")
+        _forbid(arguments, "--demo makes its own data", *unused)
+    if _is_saved(arguments):
+        _forbid(arguments, "A saved file knows whether it holds distances", "distance")
     outputs = [path for name in _OUTPUTS if (path := getattr(arguments, name))]
     if len({Path(path).expanduser().resolve() for path in outputs}) < len(outputs):
         raise InputError("Two outputs name the same file.")

@@ -12,7 +12,7 @@ from bayesnorm.errors import (
     OrientationError,
     OutOfRangeError,
 )
-from bayesnorm.fcdt import surface
+from bayesnorm.fcdt import measure, surface
 from bayesnorm.simulation.adaptation import Site
 
 LENGTH, RATIO = np.meshgrid([120, 200, 340], [3, 8, 24])
@@ -117,6 +117,16 @@ def test_row_order_offset_unit_and_direction_change_nothing(calibration, fcdt, r
     turned_rule = turned.threshold(0.02)
     np.testing.assert_allclose((500 - turned_rule.at(**SIZES)) / 40, rule.at(**SIZES), atol=1e-5)
     assert turned_rule.accepts([0, 500], **MIDDLE).tolist() == [True, False]
+
+
+def test_a_large_set_keeps_a_sample_of_its_residuals_and_the_same_rule(
+    calibration, rule, monkeypatch
+):
+    monkeypatch.setattr(measure, "_KEPT_TOP", 3000)
+    monkeypatch.setattr(measure, "_KEPT_REST", 3000)
+    thinned = bn.fit_fcdt(calibration).threshold(0.02)
+    np.testing.assert_allclose(thinned.at(**SIZES), rule.at(**SIZES), atol=0.03)
+    assert 0 < thinned.check(calibration).repeated_trials <= 6000
 
 
 def test_whole_number_scores_keep_the_promise(site, calibration):
