@@ -6,7 +6,7 @@ from itertools import islice
 from numbers import Integral, Real
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bayesnorm.errors import InputError
 
@@ -44,6 +44,17 @@ def whole(name: str, value: object, *, least: int = 0) -> int:
     if isinstance(value, Integral) and least <= int(value) < 2**63:
         return int(value)
     raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+
+
+def as_scores(name: str, values: ArrayLike) -> Floats:
+    """`values` as float64, in which NaN is a failure to acquire."""
+    try:
+        scores = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} scores must be numbers: {error}.") from None
+    if np.isinf(scores).any():
+        raise InputError(f"The {name} scores hold an infinity. Write a missing score as NaN.")
+    return scores
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

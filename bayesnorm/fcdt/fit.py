@@ -95,9 +95,8 @@ class Fcdt:
     @property
     def fingerprint(self) -> str:
         """A hash of the posterior, which tells this fit from any other."""
-        return sha256(self._idata["posterior"]["coefficients"].to_numpy().tobytes()).hexdigest()[
-            :16
-        ]
+        draws = self._idata["posterior"]["coefficients"].to_numpy()
+        return sha256(draws.tobytes()).hexdigest()[:16]
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -147,7 +146,7 @@ class Fcdt:
         """
         target, tail = _target(fmr, level), (1 - fraction("prob", prob)) / 2
         self._require_people(assume_independent)
-        self._evidence().require(target, 0.5)
+        self._evidence().cut(target, 0.5)  # refuses a target that no trial bears on
         grid = self._grid(site)
         low, middle, high = grid.quantiles(probit(target), [tail, 0.5, 1 - tail])
         edges = grid.lower(low, 1 - tail), grid.upper(middle, 0.5), grid.upper(high, 1 - tail)
@@ -194,7 +193,9 @@ class Fcdt:
         # shape, and a site's level, may differ with other people.
         values = grid.centre(cut)
         if not same_people or len(self.sites) > 1:
-            values = np.maximum(values, grid.quantiles(probit(target), [confidence])[0])
+            # A site's own level has no count behind it, only a posterior that is approximate.
+            bound = (1 + confidence) / 2 if len(self.sites) > 1 else confidence
+            values = np.maximum(values, grid.quantiles(probit(target), [bound])[0])
         return FcdtRule(
             self._table(grid, grid.upper(values, confidence)),
             self._table(grid, grid.centre(LANDMARK)),

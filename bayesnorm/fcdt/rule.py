@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesnorm import storage
-from bayesnorm.arguments import FilePath, Floats
+from bayesnorm.arguments import FilePath, Floats, as_scores
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.impostors import SIZES, sized_trials
 from bayesnorm.fcdt.table import Table, sizes
@@ -75,12 +75,13 @@ class FcdtRule:
     ) -> Any:
         """Whether each raw score reaches its threshold. A missing score is never accepted."""
         limit = self._table.at(password_length, training_frames)
+        one_login = isinstance(scores, float) and abs(scores) < np.inf
+        given: Any = scores if one_login else as_scores("given", scores)
         try:
-            given = scores if isinstance(scores, float) else np.asarray(scores, dtype=np.float64)
             return given <= limit if self.distance else given >= limit
-        except (TypeError, ValueError):
+        except ValueError:
             raise InputError(
-                "scores must be numbers, in a shape that matches the lengths and frames."
+                "scores must have a shape that matches the lengths and frames."
             ) from None
 
     def margins(self, trials: Any) -> Floats:

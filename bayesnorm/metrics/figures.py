@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesnorm.arguments import fraction
+from bayesnorm.arguments import as_scores, fraction
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.roc import Roc, as_threshold
-from bayesnorm.metrics.scores import SortedScores, acquired, as_scores, mean_log_loss
+from bayesnorm.metrics.scores import SortedScores, acquired, mean_log_loss
 
 
 def fmr(*, impostor: ArrayLike, threshold: ArrayLike, distance: bool = False) -> Any:

@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesnorm.arguments import Floats, fraction, some
+from bayesnorm.arguments import Floats, as_scores, fraction, some
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.resampling import PeopleBootstrap
 from bayesnorm.metrics.roc import Roc, as_threshold
-from bayesnorm.metrics.scores import as_scores
 from bayesnorm.trials import as_trials, is_genuine
 
 # How much of each error rate is FMR; the rest is FNMR.
@@ -172,7 +171,7 @@ def scores_of(trials: pd.DataFrame, scores: str | ArrayLike) -> Floats:
         if scores not in trials:
             raise InputError(f"The trials have no column {scores!r}, only {some(trials, 10)}.")
         return as_scores(repr(scores), trials[scores])
-    values = as_scores("given", scores)
+    values = as_scores("given", scores).ravel()
     if len(values) != len(trials):
         raise InputError(f"There are {len(values):,} scores for {len(trials):,} trials.")
     return values

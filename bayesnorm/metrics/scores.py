@@ -7,26 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesnorm.arguments import Floats
+from bayesnorm.arguments import Floats, as_scores
 from bayesnorm.errors import InputError
 
 PIECE = 8192
 
 
-def as_scores(name: str, values: ArrayLike) -> Floats:
-    """`values` as a flat float64 array, in which NaN is a failure to acquire."""
-    try:
-        scores = np.asarray(values, dtype=np.float64).ravel()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The {name} scores must be numbers: {error}.") from None
-    if np.isinf(scores).any():
-        raise InputError(f"The {name} scores hold an infinity. Write a missing score as NaN.")
-    return scores
-
-
 def acquired(name: str, values: ArrayLike, distance: bool) -> Floats:
     """A copy of the scores that are not missing, with higher meaning more genuine."""
-    scores = as_scores(name, values)
+    scores = as_scores(name, values).ravel()
     missing = np.isnan(scores)
     scores = scores[~missing] if missing.any() else scores.copy()
     if not scores.size:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Floats, Integers, some
+from bayesnorm.arguments import Floats, Integers, as_scores, some
 from bayesnorm.errors import InputError, UnknownModelError
 from bayesnorm.trials import as_ids
 from bayesnorm.trials.ids import positions
@@ -25,17 +25,6 @@ class Located(NamedTuple):
     codes: Integers
     rows: Integers
     shape: tuple[int, ...]
-
-
-def as_numbers(scores: Any) -> Floats:
-    """Scores as float64, in which NaN is a failure to acquire."""
-    try:
-        numbers = np.asarray(scores, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Scores must be numbers: {error}.") from None
-    if np.isinf(numbers).any():
-        raise InputError("The scores hold an infinity. Write a missing score as NaN.")
-    return numbers
 
 
 def by_partition(function: Callable, scores: Any, models: Any, dtype: type, **options: Any) -> Any:
@@ -78,7 +67,7 @@ class Roster:
         if one_login and (row := self._row_of.get(models)) is not None:
             return Located(np.array([scores]), _ONLY, np.array([row], np.int32), ())
 
-        numbers = as_numbers(scores)
+        numbers = as_scores("given", scores)
         codes, rows = self._find(models, unknown)
         shape = (len(codes),) if isinstance(models, list | tuple) else np.shape(models)
         if shape != numbers.shape:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from bayesnorm import plots
 from bayesnorm.errors import InputError, InsufficientDataError
@@ -133,7 +132,7 @@ def _level(
     }
 
 
-def _surface_figure(fit: Fcdt, rule: FcdtRule | None, options: dict[str, Any]) -> dict[str, Figure]:
+def _surface_figure(fit: Fcdt, rule: FcdtRule | None, options: dict[str, Any]) -> dict[str, Any]:
     """The curves and the surface, for the targets that the data can show."""
     asked = {name: options[name] for name in ("site", "assume_independent") if name in options}
     length, ratio = (low for low, _ in fit.calibrated.values())

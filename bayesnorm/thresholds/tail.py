@@ -208,7 +208,7 @@ class Tail:
             )
         )
         needed = max(int(np.ceil(self.units / max(share, 1e-12))), self.units + 1)
-        unit = "independent trials" if self._person is None else "people"
+        unit = "independent trials" if self._person is None else self.unit
         floor = percent(lowest, round_up=True)
         return InsufficientDataError(
             f"{self.units:,} {unit} cannot support a target of {percent(target)} at "

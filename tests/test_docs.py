@@ -1,0 +1,39 @@
+"""The examples in the README and the docs run, and their links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import bayesnorm as bn
+from bayesnorm.cli import COMMANDS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_examples_run(page, dev, evaluation, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dev.to_csv("dev.csv", index=False)
+    evaluation.to_csv("eval.csv", index=False)
+    namespace = {}
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), namespace)
+    assert namespace["bn"] is bn
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in bn.__all__ if f"bn.{name}" not in reference] == []
+    assert [name for name in COMMANDS if f"bayesnorm {name}" not in reference] == []
