@@ -1,0 +1,39 @@
+"""Files that a release saved, from simulated scores. They must open whole in every later one.
+
+Never regenerate a folder under saved/: add one for each new format. `answers.json` holds what the
+release that wrote the files got from them.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayesnorm as bn
+from bayesnorm.storage import _KINDS, FORMAT_VERSION
+
+SAVED = Path(__file__).parent / "saved"
+SCORES = [-1.0, 2.0, 5.0]
+SIZES = {"password_length": [120, 300], "training_frames": 1000}
+NEWCOMER = {"model": ["new", "new"], "label": ["genuine", "impostor"], "score": [4.0, 0.5]}
+
+
+def answers(saved):
+    """Numbers that need every part of the file."""
+    if isinstance(saved, bn.Normalizer):
+        enrolled = saved.enroll(NEWCOMER).normalize(SCORES, "new")
+        return [*saved.normalize(SCORES, "user3"), *enrolled, saved.held_out()["normalized"].mean()]
+    if isinstance(saved, bn.Threshold):
+        return [*saved.raw.values, saved.fmr.upper, saved.risk["fmr"].max().item()]
+    return list(saved.at(**SIZES) if hasattr(saved, "at") else saved.band(0.05, **SIZES).median)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.nc")), ids=lambda path: path.stem)
+def test_a_released_file_gives_its_answers(path):
+    expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    np.testing.assert_allclose(answers(bn.load(path)), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_every_kind_of_the_present_format_has_a_file():
+    assert {path.stem for path in SAVED.glob(f"format-{FORMAT_VERSION}/*.nc")} == _KINDS.keys()
