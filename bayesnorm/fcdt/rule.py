@@ -14,7 +14,7 @@ from bayesnorm.errors import InputError
 from bayesnorm.fcdt.impostors import SIZES, sized_trials
 from bayesnorm.fcdt.table import Table, sizes
 from bayesnorm.thresholds.check import Baseline, Check, check
-from bayesnorm.thresholds.rates import percent
+from bayesnorm.thresholds.rates import stated
 from bayesnorm.trials import write_table
 
 
@@ -54,7 +54,7 @@ class FcdtRule:
 
     def __str__(self) -> str:
         return (
-            f"FMR at most {percent(self.fmr)} at {100 * self.confidence:g}% confidence"
+            f"FMR at most {stated(self.fmr)} at {100 * self.confidence:g}% confidence"
             + (f" at site {self.site!r}" if self.site else "")
             + " among the same people" * (self.unit == "models")
             + f", {'extrapolated ' * self.extrapolated}from {self.units:,} {self.unit}"

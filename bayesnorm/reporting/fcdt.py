@@ -17,7 +17,7 @@ from bayesnorm.plots.fcdt import RATIO
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.promise import DEFAULT_FMR
 from bayesnorm.thresholds.levels import SECURITY_LEVELS
-from bayesnorm.thresholds.rates import percent
+from bayesnorm.thresholds.rates import stated
 from bayesnorm.thresholds.tail import NO_PEOPLE
 
 _OPTIONS = {
@@ -169,6 +169,6 @@ def _headline(rule: FcdtRule | None, check: dict[str, Any] | None) -> str:
         return "The evaluation data violate this rule's promise."
     who = "these same people" if rule.unit == "models" else "new people"
     return (
-        f"With {100 * rule.confidence:g}% confidence, at most {percent(rule.fmr)} of impostor "
+        f"With {100 * rule.confidence:g}% confidence, at most {stated(rule.fmr)} of impostor "
         f"attempts by {who} are accepted as models adapt."
     )

@@ -21,7 +21,7 @@ from bayesnorm.arguments import FilePath
 from bayesnorm.diagnostics.findings import counted
 from bayesnorm.errors import InputError
 from bayesnorm.files import replacing
-from bayesnorm.thresholds.rates import percent
+from bayesnorm.thresholds.rates import percent, stated
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,7 +100,12 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    formats = {"percent": percent, "count": "{:,}".format, "number": "{:.4g}".format}
+    formats = {
+        "percent": percent,
+        "stated": stated,
+        "count": "{:,}".format,
+        "number": "{:.4g}".format,
+    }
     for name, write in formats.items():
         templates.filters[name] = lambda x, write=write: "\N{EN DASH}" if x is None else write(x)
     templates.filters |= {"counted": counted, "chance": lambda prob: f"{100 * prob:g}%"}

@@ -10,7 +10,7 @@ from bayesnorm.errors import InputError, InsufficientDataError
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.reporting.tradeoff import Tradeoff
 from bayesnorm.thresholds.levels import SECURITY_LEVELS
-from bayesnorm.thresholds.rates import percent
+from bayesnorm.thresholds.rates import percent, stated
 from bayesnorm.thresholds.tail import NO_PEOPLE
 from bayesnorm.thresholds.threshold import Threshold
 
@@ -90,7 +90,7 @@ def _default(norm: Normalizer, options: dict[str, Any]) -> Choice:
         return Choice(
             threshold,
             f"{opening}, and {default} would need about {refusal.needed:,} {refusal.unit}. So this "
-            f"report set the strictest that the data support, {percent(target)}.",
+            f"report set the strictest that the data support, {stated(target)}.",
         )
     raise refusal
 

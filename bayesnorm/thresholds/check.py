@@ -12,7 +12,7 @@ from bayesnorm.arguments import Floats
 from bayesnorm.errors import InputError
 from bayesnorm.statistics.moments import LABELS
 from bayesnorm.statistics.records import Keys, encode, hashed, repeats, trial_keys
-from bayesnorm.thresholds.rates import Rate, percent
+from bayesnorm.thresholds.rates import Rate, percent, stated
 from bayesnorm.thresholds.tail import Tail, people_or_none
 
 Verdict = Literal["held", "violated", "inconclusive"]
@@ -70,7 +70,7 @@ class Check:
         return asdict(self) | {name: rate and rate.to_dict() for name, rate in rates.items()}
 
     def __repr__(self) -> str:
-        aim = f"{self.about.upper()} at most {percent(self.target)}" if self.target else "No target"
+        aim = f"{self.about.upper()} at most {stated(self.target)}" if self.target else "No target"
         rates = [f"FMR  {self.fmr}"] * bool(self.fmr) + [f"FNMR {self.fnmr}"] * bool(self.fnmr)
         return "\n  ".join([f"{aim}: {self.verdict}", *rates, *self.findings])
 

@@ -6,21 +6,18 @@ from typing import Any
 
 
 def percent(rate: float, *, round_up: bool = False) -> str:
-    """A rate with two or three significant digits: 25.9%, 1.00%, 0.10%, 0.0042%.
-
-    One that a further digit makes exact gets it, so that a target reads 0.125% and not 0.12%.
-    """
+    """A rate with two or three significant digits: 25.9%, 1.00%, 0.10%, 0.0042%."""
     value = 100 * rate
-    if 0 < value < 0.095:
-        decimals = 1 - math.floor(math.log10(value))
-    elif value < 10:
-        exact = [math.isclose(value, round(value, decimals)) for decimals in (2, 3)]
-        decimals = 3 if exact == [False, True] else 2
-    else:
-        decimals = 1
+    decimals = 1 - math.floor(math.log10(value)) if 0 < value < 0.095 else 2 - (value >= 10)
     if round_up:
         value = math.ceil(round(value * 10**decimals, 6)) / 10**decimals
     return f"{value:.{decimals}f}%"
+
+
+def stated(target: float) -> str:
+    """A target, which must not be rounded into another promise: 1.00%, but 0.125%."""
+    short = percent(target)
+    return short if math.isclose(float(short[:-1]), 100 * target) else f"{100 * target:.6g}%"
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,9 @@ class Scale:
         trials, owners = self.trials[rows], self.norm.enrolment.ledger["owner"].to_numpy()
         person = people_or_none(trials["person"].to_numpy(), self._assume_independent)
         design = person, owners[trials["model"]], trials["weight"]
-        residuals = sign * trials["residual"]
+        # Widening a sitting's scores hides that they belong together. Their raw scores show it.
+        own = trials["score"] * (-1 if self.norm.distance else 1) if genuine else trials["residual"]
+        residuals = sign * own
         return Tail(sign * values[rows], *design, models_sampled=new_models, residuals=residuals)
 
     def marks(self, residuals: tuple[float, float]) -> Floats:

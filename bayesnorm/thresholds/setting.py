@@ -12,7 +12,7 @@ from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.statistics.moments import GENUINE, LABELS
 from bayesnorm.thresholds.check import SHIFT_PROB, Baseline
 from bayesnorm.thresholds.levels import target_of
-from bayesnorm.thresholds.rates import percent
+from bayesnorm.thresholds.rates import stated
 from bayesnorm.thresholds.scale import Scale, opposite
 from bayesnorm.thresholds.threshold import Threshold
 
@@ -126,7 +126,7 @@ def _assumptions(scale: Scale, target: float | None, extrapolated: bool) -> list
         sentences.append("This threshold minimises expected cost if the LLRs are calibrated.")
     elif extrapolated:
         sentences.append(
-            f"EXTRAPOLATED: the data cannot support {percent(target)}. The threshold assumes an "
+            f"EXTRAPOLATED: the data cannot support {stated(target)}. The threshold assumes an "
             "exponential tail beyond the last score seen, and its confidence rests on that."
         )
     return sentences
@@ -140,7 +140,7 @@ def _fnmr_basis(norm: Normalizer) -> str:
     if np.median(scores[scores > 0]) > 1:
         return (
             "FNMR rests on genuine scores of the same sitting, each held out and widened by an "
-            "assumed session effect. If days differ more it is higher; a session column tells."
+            "assumed session effect. Real days may differ more: a session column would show it."
         )
     return (
         "Most models have one genuine score, so FNMR rests on those scores judged as if their "

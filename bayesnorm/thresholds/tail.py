@@ -12,7 +12,7 @@ from scipy.special import expit, gammaincinv
 from bayesnorm.arguments import Flags, Floats
 from bayesnorm.errors import InputError, InsufficientDataError
 from bayesnorm.thresholds.dependence import Dependence, Groups
-from bayesnorm.thresholds.rates import Rate, percent
+from bayesnorm.thresholds.rates import Rate, percent, stated
 
 # A rate so common that every person shows it, yet still on the side of the scores that matters.
 _COMMON_RATE = 0.2
@@ -211,7 +211,7 @@ class Tail:
         unit = "independent trials" if self._person is None else self.unit
         floor = percent(lowest, round_up=True)
         return InsufficientDataError(
-            f"{self.units:,} {unit} cannot support a target of {percent(target)} at "
+            f"{self.units:,} {unit} cannot support a target of {stated(target)} at "
             f"{100 * confidence:g}% confidence. The lowest they support is {floor}; the "
             f"target needs about {needed:,} {unit}, {needed - self.units:,} more.",
             lowest,

@@ -17,7 +17,7 @@ from bayesnorm.normalizers.roster import Roster, Unknown, by_partition
 from bayesnorm.statistics.blocks import is_dask
 from bayesnorm.statistics.moments import GENUINE, IMPOSTOR
 from bayesnorm.thresholds.check import LIKE_MIX, Baseline, Check, check
-from bayesnorm.thresholds.rates import Rate, percent
+from bayesnorm.thresholds.rates import Rate, percent, stated
 from bayesnorm.thresholds.risk import own_evidence, per_model_risk
 from bayesnorm.thresholds.scale import Scale
 from bayesnorm.trials import as_trials, is_genuine, write_table
@@ -112,7 +112,7 @@ class Threshold:
         whom = "new impostors" if self.about == "fmr" else "genuine users"
         label = " (EXTRAPOLATED)" if self.extrapolated else ""
         return (
-            f"{self.about.upper()} is at most {percent(self.target)} for {whom}, with "
+            f"{self.about.upper()} is at most {stated(self.target)} for {whom}, with "
             f"{100 * self.confidence:g}% confidence{label}."
         )
 
