@@ -5,6 +5,7 @@ docstring is its summary. Commands import the library inside `run`, so `--help` 
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -41,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
         arguments.run(arguments)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (BayesnormError, OSError) as error:
         print(f"bayesnorm: {error}", file=sys.stderr)
         return 1

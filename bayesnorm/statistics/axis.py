@@ -50,6 +50,10 @@ class Axis:
         ).T
         spread = np.hypot(*(high - low)) / np.sqrt(8)
         unit = np.hypot(spread, (middle[1] - middle[0]) / 2) or np.ptp(values) / 2
+        if not 1 / HUGE < unit < HUGE or abs(middle).max() > HUGE:
+            raise InputError(
+                f"Scores that differ by about {unit:.0e} are out of range. Rescale them."
+            )
         return replace(axis, centre=float(middle.mean()), unit=float(unit))
 
     def require_inside(self, scores: Floats) -> None:

@@ -119,7 +119,7 @@ def _assumptions(scale: Scale, target: float | None, extrapolated: bool) -> list
     ]
     if thin := int((counts < counts.median() / 4).sum() or (counts == 0).sum()):
         sentences.append(
-            f"{thin:,} models have under a quarter of the usual number of impostor trials, and "
+            f"Models with under a quarter of the usual number of impostor trials ({thin:,} here) "
             "weigh next to nothing in the average."
         )
     if target is None:

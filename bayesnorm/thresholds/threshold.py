@@ -136,6 +136,7 @@ class Threshold:
         trials = as_trials(trials.compute() if is_dask(trials) else trials)
         rows, scores = self._roster.rows(trials["model"]), trials["score"].to_numpy()
         marks = self.table[_MARKS].to_numpy()[rows, is_genuine(trials).astype(int)]
+        promised = rows[is_genuine(trials) == (self.about == "fnmr")]
         sign = -1 if self.distance else 1
         return check(
             trials,
@@ -145,7 +146,7 @@ class Threshold:
             target=self.target,
             confidence=self.confidence,
             about=self.about,
-            mix=self._mix(self.table.iloc[rows[is_genuine(trials) == (self.about == "fnmr")]]),
+            mix=self._mix(self.table, np.bincount(promised, minlength=len(self.table))),
             assume_independent=(
                 self.fmr.unit == "trials" if assume_independent is None else assume_independent
             ),
@@ -164,7 +165,7 @@ class Threshold:
         fingerprints = norm.enrolment.ledger["fingerprint"].to_numpy()
         changed = (rows < 0) | (self.table["fingerprint"].to_numpy()[rows] != fingerprints)
         table = self.table.iloc[rows[~changed]]
-        if self.target and len(table) and self._mix(table, _weights(table, self.about)) > LIKE_MIX:
+        if self.target and self._mix(table, _weights(table, self.about)) > LIKE_MIX:
             raise InputError(
                 "The models that are left are riskier than the average that was promised. Set a "
                 "new threshold on this normaliser."
@@ -203,9 +204,9 @@ class Threshold:
         settings["baseline"] = Baseline.restore(settings["baseline"], tree["baseline"])
         return cls(**settings, table=storage.as_frame(tree["models"]).set_index("model"))
 
-    def _mix(self, table: pd.DataFrame, weights: Any = None) -> float:
-        """The expected rate over these rows, relative to that over the first models."""
-        expected = np.average(table[self.about], weights=weights) if len(table) else self.expected
+    def _mix(self, table: pd.DataFrame, weights: Any) -> float:
+        """The expected rate over these models, relative to that over the first ones."""
+        expected = np.average(table[self.about], weights=weights) if np.any(weights) else 0
         return float(expected / self.expected) if expected and self.expected else 1.0
 
     def _table_for(self, newcomers: Normalizer) -> pd.DataFrame:

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -230,6 +233,7 @@ def test_many_scores_at_once_equal_a_few_at_a_time(norm, evaluation):
         (lambda t: t[t.label == "impostor"], {}, "no genuine"),
         (lambda t: t.assign(score=1.0), {}, "constant"),
         (lambda t: t.assign(training_frames=np.arange(len(t)) + 1), {}, "several templates"),
+        (lambda t: t.assign(score=t.score * 1e200), {}, "Rescale"),
         (lambda t: t, {"bounds": (0, 1)}, "outside bounds"),
         (lambda t: t, {"method": "t"}, "must be one of"),
         (lambda t: t, {"gamma": 0.5}, "not gamma"),
@@ -239,3 +243,13 @@ def test_many_scores_at_once_equal_a_few_at_a_time(norm, evaluation):
 def test_bad_input_is_named(dev, change, options, message):
     with pytest.raises(InputError, match=message):
         bn.fit(change(dev), **options)
+
+
+def test_another_process_reuses_the_compiled_model_and_agrees_to_the_last_bit(norm, dev, tmp_path):
+    dev.to_parquet(tmp_path / "dev.parquet")
+    program = (
+        "import sys, bayesnorm as bn; norm = bn.fit('dev.parquet'); "
+        "print(float(norm.normalize(2.0, 'user00')), 'pymc' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert printed.split() == [str(float(norm.normalize(2.0, "user00"))), "False"]
