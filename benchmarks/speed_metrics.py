@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import timeit
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import polars as pl
 from llreval.quick_eval import tarnon_2_eer_cllr_mincllr
 
 from bayesnorm import metrics
+from benchmarks import timing
 from benchmarks.bob_measure import EPC_POINTS, ask_bob
 
 PANDAS_THEN_LLREVAL = """
@@ -27,8 +27,7 @@ print(scoreslabels_2_eer_cllr_mincllr(trials["score"].to_numpy(), labels))
 """
 
 
-def best_of_two(work):
-    return min(timeit.repeat(work, number=1, repeat=2))
+best_of_two = partial(timing.quickest, repeat=2)
 
 
 def simulated(count, genuine_share, seed):

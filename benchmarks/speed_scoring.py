@@ -1,6 +1,5 @@
 """Normalising scores, beside the paper's MS-LLR in NumPy and beside SciPy."""
 
-import timeit
 from functools import partial
 
 import numpy as np
@@ -8,12 +7,12 @@ import pandas as pd
 from scipy import stats
 
 import bayesnorm as bn
+from benchmarks import timing
 
 MODELS, SCORES = 5_000, 10_000_000
 
 
-def quickest(work, number=1):
-    return min(timeit.repeat(work, number=number, repeat=7)) / number
+quickest = partial(timing.quickest, repeat=7)
 
 
 def rows():
@@ -55,6 +54,6 @@ def rows():
     yield (
         "one score, one call",
         "two scipy.stats.t.logpdf",
-        quickest(one, 2000),
-        quickest(two_densities, 200),
+        quickest(one, number=2000),
+        quickest(two_densities, number=200),
     )

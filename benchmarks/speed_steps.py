@@ -3,18 +3,17 @@
 import subprocess
 import sys
 import tempfile
-import timeit
 from dataclasses import replace
 from functools import partial
 
 import bayesnorm as bn
+from benchmarks import timing
 from benchmarks.corpus import FOLDER
 
 VOXCELEB = FOLDER / "voxceleb-resnet34l"
 
 
-def quickest(work, number=1):
-    return min(timeit.repeat(work, number=number, repeat=3)) / number
+quickest = partial(timing.quickest, repeat=3)
 
 
 def rows():
@@ -48,4 +47,7 @@ def rows():
     fcdt = bn.fit_fcdt(adapting)
     yield "FCDT rule", quickest(lambda: fcdt.threshold(fmr=0.02))
     rule = fcdt.threshold(fmr=0.02)
-    yield "FCDT look-up", quickest(lambda: rule.at(password_length=8, training_frames=80), 2000)
+    yield (
+        "FCDT look-up",
+        quickest(lambda: rule.at(password_length=8, training_frames=80), number=2000),
+    )
