@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.errors import InputError
-from bayesnorm.statistics.records import Keys, encode, hashed, trial_keys
+from bayesnorm.statistics.records import Keys, encode, owners_of, trial_keys
 from bayesnorm.trials import as_ids, as_trials, check_orientation, is_genuine
 
 SIZES = ("password_length", "training_frames")
@@ -39,9 +39,9 @@ class Impostors:
         if not kept.any():
             raise InputError("FCDT is calibrated on impostor trials, and none has a score.")
         length, frames = (trials[name].to_numpy()[kept] for name in SIZES)
-        person, owner = (ids[kept] for ids in people_of(trials))
-        models, scores = trials["model"].array, scores[kept]
-        model = hashed(models.categories)[models.codes[kept]]
+        records, scores = encode(trials), scores[kept]
+        person, model = records["person"][kept], records["model"][kept]
+        owner = owners_of(trials, records)[kept]
         ids = person * person.all(), owner, model, trial_keys(model, genuine[kept], scores)
         return cls(-scores if distance else scores, length, frames, *ids)
 
@@ -74,21 +74,6 @@ def sized_trials(source: Any) -> pd.DataFrame:
                 "Fill those in, or leave them out."
             )
     return trials
-
-
-def people_of(trials: pd.DataFrame) -> tuple[Keys, Keys]:
-    """Hashes of who gave each probe (zero if unknown), and of who owns each model.
-
-    Without `model_subject`, a model's genuine trials show its owner. Failing that, it is its own.
-    """
-    person, genuine, models = encode(trials)["person"], is_genuine(trials), trials["model"].array
-    owners = hashed(models.categories)
-    owners[models.codes[genuine]] = person[genuine]
-    owner = owners[models.codes]
-    if "model_subject" in trials:
-        subjects = trials["model_subject"].array
-        owner[~subjects.isna()] = hashed(subjects.categories)[subjects.codes[~subjects.isna()]]
-    return person, owner
 
 
 def by_site(source: Any) -> dict[str, Any]:

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats
-from bayesnorm.fcdt.impostors import equal_bins, people_of, sized_trials
+from bayesnorm.fcdt.impostors import equal_bins, sized_trials
+from bayesnorm.statistics.records import encode, owners_of
 from bayesnorm.thresholds.tail import Tail
 from bayesnorm.trials import is_genuine
 
@@ -23,7 +24,8 @@ def error_rates(
     `margin` is how far each score lies on the accepted side of its threshold.
     """
     trials = sized_trials(trials)
-    person, owner = people_of(trials)
+    records = encode(trials)
+    person, owner = records["person"], owners_of(trials, records)
     genuine, scored = is_genuine(trials), trials["score"].notna().to_numpy()
     rows = []
     for value in np.unique(stage[scored & ~genuine]):

@@ -86,6 +86,17 @@ def encode(trials: pd.DataFrame) -> np.ndarray:
     return records
 
 
+def owners_of(trials: pd.DataFrame, records: np.ndarray) -> Keys:
+    """Who owns each trial's model, given the frame and its records.
+
+    Without `model_subject`, a model's genuine trials show its owner. Failing that, it is its own.
+    """
+    models, genuine = trials["model"].array, records["genuine"]
+    shown = hashed(models.categories)
+    shown[models.codes[genuine]] = records["person"][genuine]
+    return _first_known(_keys(trials, "model_subject"), shown[models.codes])
+
+
 @dataclass(frozen=True)
 class Catalogue:
     """What records leave out: the ids behind the hashes, and what was set aside on reading."""

@@ -11,7 +11,7 @@ from bayesnorm import storage
 from bayesnorm.arguments import Floats
 from bayesnorm.errors import InputError
 from bayesnorm.statistics.moments import LABELS
-from bayesnorm.statistics.records import Keys, encode, hashed, repeats, trial_keys
+from bayesnorm.statistics.records import Keys, encode, owners_of, repeats, trial_keys
 from bayesnorm.thresholds.rates import Rate, percent, stated
 from bayesnorm.thresholds.tail import Tail, people_or_none
 
@@ -96,17 +96,14 @@ def check(
     """
     records = encode(trials)
     scored = ~np.isnan(records["score"])
-    model = records["model"]
-    if "model_subject" in trials:
-        owners = trials["model_subject"].array
-        model = np.where(owners.codes < 0, model, hashed(owners.categories)[owners.codes])
+    owner = owners_of(trials, records)
 
     rates, findings, shifted = {}, [], []
     for label, rate, sign in zip(LABELS, ("fmr", "fnmr"), (1, -1), strict=True):
         rows = scored & (records["genuine"] == (label == "genuine"))
         if not rows.any():
             continue
-        design = people_or_none(records["person"][rows], assume_independent), model[rows]
+        design = people_or_none(records["person"][rows], assume_independent), owner[rows]
         sampled = models_sampled and label == "impostor"
         # A genuine trial is an error only when its margin is strictly negative.
         residuals = sign * past_landmark[rows]
