@@ -1,6 +1,6 @@
-"""How results show in a notebook. Every value is escaped, so a user's text stays text."""
+"""How results show in a notebook and a terminal. HTML is escaped, so a user's text stays text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
 import pandas as pd
@@ -29,3 +29,12 @@ def as_html(
     parts += [f"<p>{escape(note)}</p>" for note in notes]
     # The classes keep MathJax from reading the text between two dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """`rows` in columns: the first flush left, the others flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)

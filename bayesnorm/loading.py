@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bayesnorm.arguments import FilePath
 from bayesnorm.errors import SavedFileError
-from bayesnorm.fcdt.fit import Fcdt
+from bayesnorm.fcdt.fcdt import Fcdt
 from bayesnorm.fcdt.rule import FcdtRule
 from bayesnorm.io import storage
 from bayesnorm.io.files import is_netcdf

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import as_confidence, fraction, whole
-from bayesnorm.display import as_html
+from bayesnorm.constants import DESIGN_PERSON_SHARE
+from bayesnorm.display import aligned, as_html
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.constants import DESIGN_PERSON_SHARE
-from bayesnorm.evidence.dependence import PAIR, PERSON, Dependence
-from bayesnorm.evidence.rates import stated
 from bayesnorm.normalizers.normalizer import Normalizer
-from bayesnorm.tables import aligned
+from bayesnorm.thresholds.dependence import PAIR, PERSON, Dependence
+from bayesnorm.thresholds.rates import stated
 
 _MODELS, _REPEATS = 100, 3
 # With the person's share, about what one person's attempts have in common on real faces and voices.

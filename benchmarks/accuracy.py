@@ -6,8 +6,8 @@ Run from the checkout: python -m benchmarks.accuracy
 from statistics import geometric_mean
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.scorers.calibration import fit_logistic
-from bayesnorm.tables import aligned
 from bayesnorm.trials import is_genuine
 from benchmarks.corpus import normalisation_sets
 

@@ -6,10 +6,10 @@ Run from the checkout: python -m benchmarks.fcdt
 import numpy as np
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.errors import InsufficientDataError
-from bayesnorm.evidence.rates import percent
-from bayesnorm.fcdt.online import baselines
-from bayesnorm.tables import aligned
+from bayesnorm.fcdt.closed_loop import baselines
+from bayesnorm.thresholds.rates import percent
 from bayesnorm.trials import is_genuine
 from benchmarks.corpus import FOLDER
 

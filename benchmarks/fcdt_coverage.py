@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.errors import InsufficientDataError
 from bayesnorm.simulation.adaptation import REPETITIONS, Site
-from bayesnorm.tables import aligned
 
 TARGETS = (0.05, 0.01875, 0.00525)
 LENGTH, RATIO = np.meshgrid([120, 200, 340], [3, 9, 24])

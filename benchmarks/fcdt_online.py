@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
-from bayesnorm.evidence.rates import percent
-from bayesnorm.fcdt.online import closed_loop, simulate_closed_loop
+from bayesnorm.display import aligned
+from bayesnorm.fcdt.closed_loop import closed_loop, simulate_closed_loop
 from bayesnorm.simulation.adaptation_loop import adapt
-from bayesnorm.tables import aligned
+from bayesnorm.thresholds.rates import percent
 from benchmarks.corpus import FOLDER
 
 TARGET = bn.SECURITY_LEVELS["MEDIUM-HIGH"].target

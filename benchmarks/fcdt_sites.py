@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.errors import InsufficientDataError
 from bayesnorm.fcdt import fit_paper_fcdt
 from bayesnorm.simulation.adaptation import REPETITIONS, Site
-from bayesnorm.tables import aligned
 
 LEVEL = bn.SECURITY_LEVELS["HIGH"]
 SAMPLE = {"passwords": 1, "impostors": 20, "attempts": 1, "repetitions": (3,)}

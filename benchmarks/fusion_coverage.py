@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.errors import RefusalError
 from bayesnorm.simulation.two_systems import COVARIATES, SYSTEMS, TwoSystems
-from bayesnorm.tables import aligned
 
 TARGETS = (0.05, 0.01)
 

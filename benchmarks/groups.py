@@ -6,7 +6,7 @@ Run from the checkout: python -m benchmarks.groups
 import pandas as pd
 
 import bayesnorm as bn
-from bayesnorm.tables import aligned
+from bayesnorm.display import aligned
 from benchmarks.corpus import FOLDER
 
 TARGET, BY = 0.01, ["gender", "nationality"]

@@ -11,8 +11,8 @@ import argparse
 import numpy as np
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.errors import InsufficientDataError
-from bayesnorm.tables import aligned
 from benchmarks.corpus import populations, protocols
 from benchmarks.thresholds import rates
 

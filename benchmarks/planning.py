@@ -13,8 +13,8 @@ from itertools import product
 import numpy as np
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.simulation.population import System
-from bayesnorm.tables import aligned
 
 DESIGNS = ((0.05, 10, 2), (0.01, 30, 3), (0.001, 100, 2), (0.0001, 300, 1))
 SYSTEMS = (("skewed", 0.1), ("heavy", 0.1), ("skewed", 0.3), ("heavy", 0.3))

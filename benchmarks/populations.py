@@ -18,8 +18,8 @@ import pandas as pd
 import bayesnorm as bn
 from bayesnorm.comparison.methods import Contest
 from bayesnorm.comparison.result import classes
-from bayesnorm.data.systems import read_table
-from bayesnorm.tables import aligned
+from bayesnorm.data.columns import read_table
+from bayesnorm.display import aligned
 from benchmarks.corpus import populations, protocols
 
 CLASSICAL, COHORT = ["raw", "z", "f", "ms-llr"], ["t", "s", "as"]

@@ -18,9 +18,9 @@ from bayesnorm.data.block import Block
 from bayesnorm.data.products import Products
 from bayesnorm.data.records import encode
 from bayesnorm.errors import ConvergenceError
-from bayesnorm.hierarchy.prior_density import prior_draws
-from bayesnorm.hierarchy.priors import Priors
 from bayesnorm.inference.population import sample_population
+from bayesnorm.model.prior_density import prior_draws
+from bayesnorm.model.priors import Priors
 from bayesnorm.trials import as_trials
 
 # By label, each model's clusters and the trials in each.

@@ -14,8 +14,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bayesnorm.display import aligned
 from bayesnorm.simulation.population import System
-from bayesnorm.tables import aligned
 
 # Models and impostor trials of each. Ten times the trials, or the models, follows in the next row.
 SIZES = [(10_000, 100), (10_000, 1_000), (100_000, 1_000), (100_000, 20), (1_000_000, 20)]

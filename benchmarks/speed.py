@@ -6,7 +6,7 @@ Run from the checkout: python -m benchmarks.speed [goals] [fit] [scoring] [metri
 import sys
 from importlib import import_module
 
-from bayesnorm.tables import aligned
+from bayesnorm.display import aligned
 
 RACES = ("fit", "scoring", "metrics")
 

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.errors import InsufficientDataError
-from bayesnorm.tables import aligned
 from benchmarks.corpus import populations, protocols
 from benchmarks.thresholds import bootstrap_threshold, rates
 

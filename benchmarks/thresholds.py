@@ -9,8 +9,8 @@ from statistics import geometric_mean
 import numpy as np
 
 import bayesnorm as bn
+from bayesnorm.display import aligned
 from bayesnorm.errors import InsufficientDataError
-from bayesnorm.tables import aligned
 from bayesnorm.trials import is_genuine
 from benchmarks.corpus import normalisation_sets
 

@@ -6,16 +6,14 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "bayesnorm"
 LAYERS = [
-    "errors arguments display tables gmm jit",
+    "errors arguments constants display gmm jit",
     "io",
     "trials",
     "data",
-    "evidence hierarchy metrics simulation",
-    "cohort embeddings inference",
-    "scorers",
-    "thresholds diagnostics",
-    "normalizers fcdt",
-    "loading plots",
+    "model inference metrics simulation cohort",
+    "thresholds embeddings",
+    "normalizers fcdt scorers",
+    "loading migrations plots",
     "comparison planning reporting",
     "cli __main__",
 ]

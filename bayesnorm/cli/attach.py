@@ -45,7 +45,7 @@ def read_cohort(arguments: argparse.Namespace, files: list[str] | None) -> objec
 
 def run(arguments: argparse.Namespace) -> None:
     import bayesnorm as bn
-    from bayesnorm.thresholds.logs import read_log
+    from bayesnorm.data.columns import read_log
     from bayesnorm.trials import write_table
 
     options.check_output(arguments, arguments.cohort_models)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from bayesnorm.cli import options
+from bayesnorm.display import aligned
 from bayesnorm.errors import InputError
-from bayesnorm.tables import aligned
 
 FOLDER = "bayesnorm-demo"
 FILES = (
@@ -154,7 +154,7 @@ def _rules(system: Any, dev: Any, evaluation: Any, threshold: Any) -> dict[str, 
 def _story(result: dict[str, Any], models: int) -> str:
     from textwrap import indent
 
-    from bayesnorm.evidence.rates import percent
+    from bayesnorm.thresholds.rates import percent
 
     comparison = [("", "EER", "minCllr")] + [
         (name, percent(figures["eer"]), f"{figures['min_cllr']:.3f}")

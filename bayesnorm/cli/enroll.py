@@ -29,9 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import bayesnorm as bn
+    from bayesnorm.data.columns import read_log
     from bayesnorm.fcdt import Fcdt
     from bayesnorm.io.files import locked
-    from bayesnorm.thresholds.logs import read_log
 
     if not arguments.files and not arguments.drop:
         raise InputError("Give score files to enrol, or models to --drop.")

@@ -124,10 +124,10 @@ def _at_threshold(
     arguments: argparse.Namespace,
 ) -> tuple[dict[str, Any], str]:
     """The error rates, with intervals as far as the trials say who gave them, and by group."""
-    from bayesnorm.evidence.evidence import LABEL_OF, Evidence
-    from bayesnorm.evidence.groups import GroupRates, as_columns, group_labels, split
-    from bayesnorm.evidence.rates import percent
     from bayesnorm.metrics.roc import as_threshold
+    from bayesnorm.thresholds.evidence import LABEL_OF, Evidence
+    from bayesnorm.thresholds.groups import GroupRates, as_columns, group_labels, split
+    from bayesnorm.thresholds.rates import percent
 
     sign, independent = -1 if distance else 1, arguments.assume_independent
     cut = sign * float(as_threshold(threshold))

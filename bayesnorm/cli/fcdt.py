@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any
 
 from bayesnorm.cli import options, reading
 from bayesnorm.cli.threshold import rate
+from bayesnorm.display import aligned
 from bayesnorm.errors import InputError
-from bayesnorm.tables import aligned
 
 if TYPE_CHECKING:
     from bayesnorm.fcdt import Fcdt, FcdtRule
@@ -69,7 +69,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> str | None:
-    from bayesnorm.thresholds.logs import read_log
+    from bayesnorm.data.columns import read_log
 
     _check_arguments(arguments)
     result: dict[str, Any] = {}
@@ -213,9 +213,8 @@ def _use(
 
 
 def _demo(arguments: argparse.Namespace, result: dict[str, Any], lines: list[str]) -> Any:
-    from bayesnorm.evidence.rates import percent
     from bayesnorm.fcdt import simulate_closed_loop
-    from bayesnorm.thresholds.levels import target_of
+    from bayesnorm.thresholds.rates import percent, target_of
 
     default = None if arguments.fmr is not None else "MEDIUM-HIGH"
     target = target_of(arguments.fmr, arguments.level or default)

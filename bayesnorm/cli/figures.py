@@ -4,8 +4,8 @@ import argparse
 import math
 from typing import TYPE_CHECKING, Any
 
+from bayesnorm.display import aligned
 from bayesnorm.errors import InputError
-from bayesnorm.tables import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +107,7 @@ def _costs(
 
 def as_text(columns: dict[str, dict[str, Any]]) -> str:
     """Results of `measure` side by side, under the counts of the first."""
-    from bayesnorm.evidence.rates import percent
+    from bayesnorm.thresholds.rates import percent
 
     results = list(columns.values())
     first, last = results[0], results[-1]
@@ -130,7 +130,7 @@ def as_text(columns: dict[str, dict[str, Any]]) -> str:
 
 def _cells(figures: dict[str, Any]) -> dict[str, list[str]]:
     """Each figure's value and threshold, by its title."""
-    from bayesnorm.evidence.rates import percent
+    from bayesnorm.thresholds.rates import percent
 
     side = "below" if "accept_below" in figures else "above"
 

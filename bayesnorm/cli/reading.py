@@ -73,7 +73,7 @@ def stream_score_files(arguments: argparse.Namespace, **extra: Any) -> Iterator[
 
 def systems_of(fit: object) -> dict[str, Any]:
     """The reading option that keeps the score columns which a fit or a threshold uses."""
-    from bayesnorm.data.systems import ONE_SYSTEM, reading_systems
+    from bayesnorm.data.columns import ONE_SYSTEM, reading_systems
 
     return reading_systems(getattr(fit, "systems", ONE_SYSTEM))
 

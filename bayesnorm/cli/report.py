@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> str | None:
     import bayesnorm as bn
-    from bayesnorm.thresholds.logs import read_log
+    from bayesnorm.data.columns import read_log
 
     options.check_output(arguments, arguments.fit, arguments.threshold)
     fit, evaluation = bn.load(arguments.fit), None

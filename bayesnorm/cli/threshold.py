@@ -75,7 +75,7 @@ def rate(text: str) -> float:
 
 def run(arguments: argparse.Namespace) -> str | None:
     import bayesnorm as bn
-    from bayesnorm.thresholds.logs import read_log
+    from bayesnorm.data.columns import read_log
 
     inputs = arguments.fit, arguments.extend
     options.check_output(arguments, *inputs)

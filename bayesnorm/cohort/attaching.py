@@ -9,8 +9,7 @@ import pandas as pd
 from bayesnorm.arguments import Floats, Integers, some
 from bayesnorm.cohort.matching import claimed_rows, cohort_members, ids_of
 from bayesnorm.cohort.statistics import cohort_moments, top_count
-from bayesnorm.data.partitions import is_dask
-from bayesnorm.data.systems import (
+from bayesnorm.data.columns import (
     COHORT_SIZE,
     LEAST_COHORT,
     ONE_SYSTEM,
@@ -19,6 +18,7 @@ from bayesnorm.data.systems import (
     read_table,
     system_names,
 )
+from bayesnorm.data.partitions import is_dask
 from bayesnorm.errors import InputError
 from bayesnorm.trials import read_systems
 from bayesnorm.trials.columns import role_of

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Integers
-from bayesnorm.data.owners import model_owners
+from bayesnorm.data.records import model_owners
 from bayesnorm.errors import InputError
 from bayesnorm.trials import as_ids
 

@@ -10,12 +10,11 @@ import pandas as pd
 
 from bayesnorm import cohort
 from bayesnorm.arguments import Floats
-from bayesnorm.data.columns import other_columns
+from bayesnorm.data.columns import ONE_SYSTEM, cohort_columns, other_columns
 from bayesnorm.data.covariates import design, learn_covariates
 from bayesnorm.data.roster import Unknown
-from bayesnorm.data.systems import ONE_SYSTEM, cohort_columns
 from bayesnorm.errors import InputError
-from bayesnorm.normalizers.fitting import fit
+from bayesnorm.normalizers.fit import fit
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.scorers.calibration import fit_fusion
 from bayesnorm.trials import is_genuine

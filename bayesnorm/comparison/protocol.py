@@ -11,8 +11,7 @@ import pandas as pd
 from bayesnorm.arguments import some
 from bayesnorm.comparison.methods import Contest
 from bayesnorm.comparison.result import Comparison, SystemScores, classes
-from bayesnorm.data.roster import Unknown
-from bayesnorm.data.systems import (
+from bayesnorm.data.columns import (
     COHORT_STATISTICS,
     ONE_SYSTEM,
     by_system,
@@ -21,6 +20,7 @@ from bayesnorm.data.systems import (
     reading_systems,
     system_names,
 )
+from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import BayesnormError, InputError, UnknownModelError
 from bayesnorm.trials import as_trials, check_orientation, read_systems, require_both_classes
 

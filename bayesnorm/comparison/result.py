@@ -9,10 +9,9 @@ import pandas as pd
 
 from bayesnorm import metrics
 from bayesnorm.arguments import Floats, some
-from bayesnorm.display import as_html
+from bayesnorm.display import aligned, as_html
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.resampling import why_no_intervals
-from bayesnorm.tables import aligned
 from bayesnorm.trials import (
     is_genuine,
 )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers, some
-from bayesnorm.data.systems import as_numbers
+from bayesnorm.data.columns import as_numbers
 from bayesnorm.errors import InputError
 from bayesnorm.jit import jit
 from bayesnorm.trials import as_ids

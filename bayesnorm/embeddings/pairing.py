@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesnorm.arguments import Integers, some
 from bayesnorm.cohort.statistics import top_count
-from bayesnorm.data.systems import cohort_columns
+from bayesnorm.data.columns import cohort_columns
 from bayesnorm.embeddings.samples import Samples
 from bayesnorm.embeddings.similarity import Metric, blocks
 from bayesnorm.errors import InputError

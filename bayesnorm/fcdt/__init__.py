@@ -1,7 +1,7 @@
 """Frame count dependent thresholding: thresholds that follow a model as it adapts."""
 
-from bayesnorm.fcdt.fit import Band, Fcdt, fit_fcdt
-from bayesnorm.fcdt.online import simulate_closed_loop
+from bayesnorm.fcdt.closed_loop import simulate_closed_loop
+from bayesnorm.fcdt.fcdt import Band, Fcdt, fit_fcdt
 from bayesnorm.fcdt.paper import PaperFcdt, fit_paper_fcdt, znorm_threshold
 from bayesnorm.fcdt.rule import FcdtRule
 

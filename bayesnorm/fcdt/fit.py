@@ -1,354 +1,141 @@
-"""Fitting the threshold surface, and asking it for bands and rules."""
+"""From trials to what an FCDT fit holds: its surfaces, and its enrolled models' cohorts."""
 
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 
-from bayesnorm.arguments import FilePath, as_confidence, fraction, some, whole
-from bayesnorm.diagnostics import Diagnosis
-from bayesnorm.diagnostics.surface import diagnose
-from bayesnorm.display import as_html
-from bayesnorm.errors import InputError
-from bayesnorm.evidence.groups import By, as_columns
-from bayesnorm.fcdt import fitting
-from bayesnorm.fcdt.rule import FcdtRule
-from bayesnorm.fcdt.setting import set_rule
-from bayesnorm.hierarchy.axis import Axis
-from bayesnorm.io import storage
-from bayesnorm.scorers.fcdt.cohorts import Cohorts
-from bayesnorm.scorers.fcdt.scorer import SurfaceScorer
-from bayesnorm.scorers.fcdt.surface import probit
-from bayesnorm.scorers.fcdt.surfaces import Surfaces
-from bayesnorm.scorers.fcdt.table import paired
-from bayesnorm.thresholds.cuts import Aim
-from bayesnorm.thresholds.levels import target_of
-from bayesnorm.trials import as_ids
+from bayesnorm.arguments import some
+from bayesnorm.data.axis import Axis
+from bayesnorm.data.columns import read_log
+from bayesnorm.data.moments import LABELS
+from bayesnorm.errors import InputError, InsufficientDataError
+from bayesnorm.fcdt.cohorts import Cohorts
+from bayesnorm.fcdt.measure import Measurement, measure
+from bayesnorm.fcdt.scorer import Surfaces
+from bayesnorm.fcdt.surface import TERMS, Axes
+from bayesnorm.fcdt.trials import (
+    UNNAMED,
+    UNSEEN,
+    Impostors,
+    by_site,
+    sized_evidence,
+    sized_trials,
+    with_placeholders,
+)
 
-if TYPE_CHECKING:
-    from bayesnorm.inference.schema import ArvizData
+_MODEL_TAKES = ("estimate", "covariance", "freedom", "misfit", "misfit_variance", "in_tail")
 
 
-class Band(NamedTuple):
-    """The threshold that meets a target exactly: its posterior median and a central interval."""
-
-    lower: Any
-    median: Any
-    upper: Any
-
-
-def fit_fcdt(
-    trials: Any,
-    *,
-    seed: int = 0,
-    distance: bool = False,
-    bounds: tuple[float, float] | None = None,
-    assume_independent: bool = False,
-    chains: int | None = None,
-    target_accept: float | None = None,
-    progress: bool = False,
-) -> "Fcdt":
-    """Learn how the threshold for a target FMR moves with password length and training frames.
-
-    Parameters
-    ----------
-    trials
-        Raw scores with `password_length`, `training_frames` and `probe_subject`, from models at
-        each stage of adaptation. Impostor trials are fitted, and genuine ones give a rule's FNMR.
-        For several databases of one matcher, add a `site` column or pass a dict of site names to
-        trials.
-    distance
-        Whether lower scores are more genuine.
-    bounds
-        The scores' possible range. A score outside it is a failure, and is never accepted.
-    assume_independent
-        Whether, where `probe_subject` is missing, every trial is by another impostor.
-    seed, chains, target_accept, progress
-        The sampler's seed, its number of chains (4), its first target acceptance rate (0.8, or
-        0.95 for several sites), and whether to show its progress.
-
-    Examples
-    --------
-    >>> rule = bn.fit_fcdt(adapting).threshold(fmr=0.05)
-    >>> bool(rule.accepts(99.0, password_length=120, training_frames=1500))
-    True
-    """
-    sampling = fitting.Sampling(seed, chains, target_accept, progress)
-    return Fcdt(
-        fitting.fit(trials, Axis(bool(distance), bounds), sampling), bool(assume_independent)
-    )
+class Sampling(NamedTuple):
+    seed: int
+    chains: int | None
+    target_accept: float | None
+    progress: bool
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fcdt:
-    """A fitted threshold surface, and the models enrolled on it. `fit_fcdt` makes one."""
+def fit(trials: Any, axis: Axis, sampling: Sampling) -> Surfaces:
+    sites = by_site(trials)
+    axis = with_placeholders(axis, sites.values())
+    return sampled(axis, *measurements(sites, axis), sampling)
 
-    surfaces: Surfaces
-    assume_independent: bool
-    cohorts: Cohorts = field(default_factory=Cohorts)
-    _seen: storage.Revisions = field(default_factory=dict)
 
-    def __repr__(self) -> str:
-        sites = f", {len(self.sites)} sites" * (len(self.sites) > 1)
-        enrolled = f", {len(self.models):,} enrolled" * bool(len(self.models))
-        trials = self.provenance["impostor_trials"]
-        return (
-            f"<Fcdt: {trials:,} impostor trials{sites}, {len(self.terms)} coefficients{enrolled}>"
+def measurements(sites: dict[str, pd.DataFrame], axis: Axis) -> tuple[Axes, dict[str, Measurement]]:
+    scored = {name: sized_evidence(trials, axis) for name, trials in sites.items()}
+    axes = Axes.of([Impostors.of(evidence) for evidence in scored.values()])
+    return axes, {name: measure(evidence, axes, name) for name, evidence in scored.items()}
+
+
+def with_site(surfaces: Surfaces, name: str, source: Any, sampling: Sampling) -> Surfaces:
+    if name in surfaces.measured:
+        raise InputError(f"Site {name!r} is in this fit already. Choose another name.")
+    trials = _of_one_site(by_site(sized_trials(source)), name)
+    axis, axes = with_placeholders(surfaces.axis, [trials]), surfaces.axes
+    evidence = sized_evidence(trials, axis)
+    return sampled(axis, axes, surfaces.measured | {name: measure(evidence, axes, name)}, sampling)
+
+
+def sampled(
+    axis: Axis, axes: Axes, measured: dict[str, Measurement], sampling: Sampling
+) -> Surfaces:
+    from bayesnorm.inference.surface import model_data, posterior
+
+    if UNSEEN in measured:
+        raise InputError(f"The site name {UNSEEN!r} is reserved. Choose another.")
+    data = observed(measured, axes)
+    given = model_data(**{name: data[name].to_numpy() for name in _MODEL_TAKES})
+    found = posterior(given, **sampling._asdict())
+    sites = [*measured, UNSEEN] if len(measured) > 1 else [*measured]
+    labels = {"term": list(TERMS), "site": sites, "measured_site": list(measured)}
+    draws = found["posterior"].to_dataset().assign_coords(labels).isel(term=axes.terms)
+    idata = xr.DataTree.from_dict({"posterior": draws, "sample_stats": found["sample_stats"]})
+    return Surfaces.sampled(axis, axes, measured, idata)
+
+
+def observed(measured: dict[str, Measurement], axes: Axes) -> xr.Dataset:
+    """All sites' measurements as the model sees them, with the quantiles laid end to end."""
+    summary = xr.concat([site.summary for site in measured.values()], "measured_site")
+    bins = xr.concat([site.bins for site in measured.values()], "row").rename(row="bin_quantile")
+    rows = [site.bins.sizes["row"] for site in measured.values()]
+    return summary.assign(
+        misfit=bins["misfit"],
+        misfit_variance=bins["variance"],
+        in_tail=bins["x"].isnull(),
+        site_number=("bin_quantile", np.repeat(np.arange(len(rows)), rows)),
+        used=("term", axes.terms),
+    ).assign_coords(measured_site=list(measured), term=list(TERMS))
+
+
+def enrolled(
+    surfaces: Surfaces,
+    cohorts: Cohorts,
+    source: Any,
+    site: str | None,
+    assume_independent: bool,
+    replace: bool,
+) -> Cohorts:
+    """`cohorts` with those of these trials."""
+    trials = read_log(source)
+    if "label" not in trials:
+        trials["label"] = pd.Categorical.from_codes(np.zeros(len(trials), np.int8), LABELS)
+    if not len(surfaces.replay.sizes):
+        raise InsufficientDataError(
+            "Enrolled models are judged on the development models, and most of those met only one "
+            "impostor at a stage. Fit on trials of several people against each model."
         )
+    for name, part in _placed(trials, site, surfaces).items():
+        evidence = sized_evidence(part, with_placeholders(surfaces.axis, [part]))
+        if not evidence.has("fmr"):
+            raise InputError("A model is enrolled with impostor scores, and there are none here.")
+        evidence = evidence.take(evidence.rows("fmr"))
+        evidence.assuming(assume_independent=assume_independent).require_people()
+        added = Cohorts.of(evidence, name, surfaces)
+        cohorts = (cohorts.without(evidence, name) if replace else cohorts).joined(added)
+        cohorts.require_like_impostors(name, len(added.rows), surfaces)
+    return cohorts
 
-    def _repr_html_(self) -> str:
-        lengths, ratios = (f"{low:.4g} to {high:.4g}" for low, high in self.calibrated.values())
-        facts = {
-            "Impostor trials": f"{self.provenance['impostor_trials']:,}",
-            "Sites": some(self.sites, 20) if len(self.sites) > 1 else None,
-            "Password lengths": lengths,
-            "Frames per length": ratios,
-            "Terms": ", ".join(self.terms),
-            "Enrolled models": f"{len(self.models):,}",
-        }
-        notes = [finding.message for finding in self.diagnose().findings]
-        return as_html("FCDT threshold surface", facts, notes=notes)
 
-    @property
-    def distance(self) -> bool:
-        return self.surfaces.axis.distance
-
-    @property
-    def idata(self) -> "ArvizData":
-        """The posterior in ArviZ's own type, in units of the impostor scores' spread."""
-        from bayesnorm.inference.schema import as_arviz
-
-        return as_arviz(self.surfaces.idata)
-
-    @property
-    def sites(self) -> tuple[str, ...]:
-        return tuple(self.surfaces.measured)
-
-    @property
-    def models(self) -> pd.Index:
-        """The ids of the enrolled models."""
-        return self.cohorts.models
-
-    @property
-    def fingerprint(self) -> str:
-        """A hash of the surface, which tells this fit from any other. Enrolment leaves it alone."""
-        return self.surfaces.fingerprint
-
-    @property
-    def provenance(self) -> dict[str, Any]:
-        """What the fit was made from, in JSON's types."""
-        summaries = [site.summary for site in self.surfaces.measured.values()]
-        return {
-            "population": self.fingerprint,
-            "sites": list(self.sites),
-            "impostor_trials": sum(int(summary["trials"]) for summary in summaries),
-            "people": sum(int(summary["people"]) for summary in summaries),
-            "enrolled_models": len(self.models),
-            "distance": self.distance,
-            "bounds": self.surfaces.axis.bounds,
-            "placeholders": list(self.surfaces.axis.placeholders),
-        }
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        """The coefficients that the data could identify."""
-        return tuple(self.surfaces.idata["posterior"]["term"].to_numpy().tolist())
-
-    @property
-    def bins(self) -> pd.DataFrame:
-        """The paper's points: each bin's mean sizes, and its empirical threshold for some FMRs."""
-        parts = {name: site.bins.to_dataframe() for name, site in self.surfaces.measured.items()}
-        rows = pd.concat(parts, names=["site"]).dropna().reset_index()
-        return rows[["site", "fmr"]].assign(
-            password_length=np.exp(rows["x"]),
-            training_frames=np.exp(rows["x"] + rows["y"]),
-            threshold=self.surfaces.axes.raw(rows["height"], self.distance),
+def _placed(trials: pd.DataFrame, site: str | None, surfaces: Surfaces) -> dict[str, pd.DataFrame]:
+    """Cohort trials by the site that their models belong to."""
+    sites = by_site(trials)
+    if site is not None:
+        sites = {str(site): _of_one_site(sites, str(site))}
+    if not surfaces.pooled:
+        own = surfaces.name(None)
+        return {own: trials if own == UNNAMED else _of_one_site(sites, own)}
+    if site is None and "site" not in trials:
+        raise InputError(
+            f"This fit has several sites: {some(surfaces.measured)}. Say where these models are, "
+            "with a site column or site= (--site). Any other name is a site that it has not seen."
         )
-
-    @property
-    def calibrated(self) -> dict[str, tuple[float, float]]:
-        """The range of password lengths, and of training frames over password length."""
-        axes = self.surfaces.axes
-        spans = {"password_length": axes.lengths, "frames_per_length": axes.ratios}
-        return {name: tuple(np.exp(span).round(9).tolist()) for name, span in spans.items()}
-
-    def band(
-        self,
-        fmr: float | None = None,
-        *,
-        password_length: ArrayLike,
-        training_frames: ArrayLike,
-        prob: float = 0.9,
-        level: str | None = None,
-        site: str | None = None,
-        assume_independent: bool = False,
-    ) -> Band:
-        """Where the threshold lies that gives exactly this FMR. To deploy one, use `threshold`.
-
-        Parameters
-        ----------
-        fmr, level
-            The target, as a fraction or as the name of a security level.
-        password_length, training_frames
-            Numbers or arrays, which broadcast.
-        prob
-            The central interval's probability.
-        site
-            One of `sites`. If there are several, the default is a site that was never seen.
-        """
-        target, tail = _target(fmr, level), (1 - fraction("prob", prob)) / 2
-        independent = assume_independent or self.assume_independent
-        # This refuses a target that no trial bears on.
-        self.surfaces.evidence.assuming(assume_independent=independent).cut(target, 0.5)
-        scorer, sizes = self.scorer(site), paired(password_length, training_frames)
-        grid = scorer.grid
-        low, middle, high = grid.quantiles(probit(target), [tail, 0.5, 1 - tail])
-        edges = grid.lower(low, 1 - tail), grid.upper(middle, 0.5), grid.upper(high, 1 - tail)
-        found = [scorer.table(edge).at(*sizes) for edge in edges]
-        return Band(*(found[::-1] if self.distance else found))
-
-    def threshold(
-        self,
-        fmr: float | None = None,
-        *,
-        confidence: float = 0.95,
-        level: str | None = None,
-        site: str | None = None,
-        by: By = None,
-        one_cut: bool = False,
-        attempts: int = 1,
-        same_people: bool = False,
-        extrapolate: bool = False,
-        assume_independent: bool = False,
-    ) -> FcdtRule:
-        """A rule whose FMR on new people is at most the target, with one-sided `confidence`.
-
-        Models that are enrolled get thresholds of their own.
-
-        Parameters
-        ----------
-        fmr, level
-            The target, as a fraction or as the name of a security level.
-        site
-            One of `sites`. If there are several, the default is a site that was never seen.
-        by, one_cut
-            Columns whose groups must each meet the target, and whether all get the strictest rule.
-        attempts
-            How many tries a login allows. The target is then for all of them together.
-        same_people
-            Whether the calibration's people are all who will ever enrol or try, as in a household.
-            The promise is then about their new passwords, and says nothing about strangers.
-        extrapolate
-            Whether to answer a target that the people are too few for, by extending the tail.
-
-        Raises
-        ------
-        InsufficientDataError
-            If the data cannot support the target. It says what they do support.
-        """
-        promise = "fmr", _target(fmr, level), as_confidence(confidence)
-        scope = as_columns(by), bool(one_cut), whole("attempts", attempts, least=1)
-        aim = Aim(*promise, *scope, bool(extrapolate))  # type: ignore[arg-type]
-        design = {
-            "assume_independent": bool(assume_independent or self.assume_independent),
-            "same_people": bool(same_people),
-        }
-        rule = FcdtRule(set_rule(self.surfaces, self.surfaces.name(site), aim, design, level))
-        return rule.extend(self) if len(self.cohorts.rows) else rule
-
-    def enroll(self, trials: Any, *, site: str | None = None, replace: bool = False) -> Self:
-        """A new fit that knows these models' own impostor scores. Nothing is sampled.
-
-        Parameters
-        ----------
-        trials
-            Scores of a cohort of other people against each model, at any stages of adaptation, with
-            `password_length`, `training_frames` and `probe_subject`. They take the place of a
-            model's earlier scores at the same stage. Genuine trials are ignored.
-        site
-            Where the models are, if the fit has several sites and the trials no `site` column.
-        replace
-            Whether to forget all of these models' earlier scores, as a retrained template needs.
-
-        Examples
-        --------
-        >>> fcdt = bn.fit_fcdt(adapting)
-        >>> cohort_scores = adapting[adapting.model == adapting.model[0]].assign(model="new")
-        >>> rule = fcdt.threshold(fmr=0.05).extend(fcdt.enroll(cohort_scores))
-        >>> rule.models.index.tolist()
-        ['new']
-        """
-        given = trials, site, self.assume_independent, replace
-        return self._with(fitting.enrolled(self.surfaces, self.cohorts, *given))
-
-    def drop(self, models: ArrayLike | set[str]) -> Self:
-        """A new fit that has forgotten these enrolled models."""
-        ids = as_ids(np.ravel([*models] if isinstance(models, set | frozenset) else models))
-        if len(unknown := ids.categories.difference(self.models)):
-            raise InputError(f"Model {some(unknown, 3)} is not enrolled in this fit.")
-        return self._with(self.cohorts.forget(self.cohorts.rows["model"].isin(ids.categories)))
-
-    def add_site(
-        self,
-        name: str,
-        trials: Any,
-        *,
-        seed: int = 0,
-        chains: int | None = None,
-        target_accept: float | None = None,
-        progress: bool = False,
-    ) -> Self:
-        """A new fit that also knows the site `name`, from a sample of its impostor trials.
-
-        The sample may be small, and of freshly enrolled models only: what it does not show is
-        borrowed from the other sites. The calibrated range stays as it is.
-        """
-        sampling = fitting.Sampling(seed, chains, target_accept, progress)
-        surfaces = fitting.with_site(self.surfaces, str(name), trials, sampling)
-        return replace(self, surfaces=surfaces, _seen=dict(self._seen))
-
-    def diagnose(self) -> Diagnosis:
-        """Check the fit, and say in plain sentences what to do about each finding."""
-        return diagnose(self.surfaces)
-
-    def to_arviz(self, *, seed: int = 0) -> "ArvizData":
-        """The posterior, with every group that ArviZ's checks and comparisons need.
-
-        What is observed is each site's `estimate` of the coefficients, and the `misfit` of each of
-        its quantiles. The unit of `log_likelihood` is the quantile, with an equal share of its
-        site's estimate. `seed` is that of the prior and predictive draws.
-        """
-        from bayesnorm.inference.schema import as_arviz
-        from bayesnorm.inference.surface_groups import groups
-
-        surfaces = self.surfaces
-        data = fitting.observed(surfaces.measured, surfaces.axes)
-        more = groups(surfaces.idata["posterior"].to_dataset(), data, whole("seed", seed))
-        return as_arviz(surfaces.idata, more)
-
-    def scorer(self, site: str | None = None) -> SurfaceScorer:
-        """One site's surface, with its held-out trials; for an unseen site, those of all."""
-        return self.surfaces.scorer(self.surfaces.name(site))
-
-    def save(self, path: FilePath) -> None:
-        """Write a netCDF file for `bayesnorm.load`, which only its owner may read."""
-        settings, groups = self.surfaces.saved()
-        settings["assume_independent"] = self.assume_independent
-        storage.save(path, "fcdt", settings, groups | self.cohorts.saved(), seen=self._seen)
-
-    @classmethod
-    def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
-        surfaces = Surfaces.restore(settings, tree)
-        return cls(surfaces, settings["assume_independent"], Cohorts.restore(tree))
-
-    def _with(self, cohorts: Cohorts) -> Self:
-        return replace(self, cohorts=cohorts, _seen=dict(self._seen))
+    return sites
 
 
-def _target(fmr: float | None, level: str | None) -> float:
-    if (target := target_of(fmr, level)) > 0.5:
-        raise InputError(f"FCDT models targets up to 50%, not fmr={target:g} (0.01 is 1%).")
-    return target
+def _of_one_site(sites: dict[str, pd.DataFrame], name: str) -> pd.DataFrame:
+    if sites.keys() not in ({name}, {UNNAMED}):
+        raise InputError(
+            f"These trials should be of site {name!r}, but their site column has {some(sites, 3)}. "
+            "Give that site's trials alone."
+        )
+    return next(iter(sites.values()))

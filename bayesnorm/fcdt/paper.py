@@ -12,12 +12,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, fraction
+from bayesnorm.data.axis import Axis
 from bayesnorm.errors import InputError
-from bayesnorm.hierarchy.axis import Axis
-from bayesnorm.scorers.fcdt.impostors import Impostors, nested_bins, sized_evidence
-from bayesnorm.scorers.fcdt.surface import probit
-from bayesnorm.scorers.fcdt.table import paired, sizes
-from bayesnorm.thresholds.levels import SECURITY_LEVELS, target_of
+from bayesnorm.fcdt.grid import paired, sizes
+from bayesnorm.fcdt.surface import probit
+from bayesnorm.fcdt.trials import Impostors, nested_bins, sized_evidence
+from bayesnorm.thresholds.rates import SECURITY_LEVELS, target_of
 from bayesnorm.trials import as_trials, check_direction, is_genuine
 
 LENGTH_BINS, SUB_BINS = 8, 10

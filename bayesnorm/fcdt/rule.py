@@ -10,21 +10,20 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import FilePath, Flags, Floats, as_scores
-from bayesnorm.display import as_html
+from bayesnorm.data.columns import read_log
+from bayesnorm.display import aligned, as_html
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import Evidence
-from bayesnorm.evidence.groups import By
-from bayesnorm.evidence.rates import percent, stated
-from bayesnorm.fcdt.extending import Promise, extended
+from bayesnorm.fcdt.cohorts import Cohorts
+from bayesnorm.fcdt.enrolled_cuts import Promise, extended
+from bayesnorm.fcdt.grid import paired, sizes
+from bayesnorm.fcdt.lookup import GridLookup
+from bayesnorm.fcdt.scorer import Surfaces
 from bayesnorm.fcdt.stages import FNMR_COLUMNS, Trend
-from bayesnorm.scorers.fcdt.cohorts import Cohorts
-from bayesnorm.scorers.fcdt.surfaces import Surfaces
-from bayesnorm.scorers.fcdt.table import paired, sizes
-from bayesnorm.tables import aligned
-from bayesnorm.thresholds.by_size import GridLookup
 from bayesnorm.thresholds.check import Check
-from bayesnorm.thresholds.logs import read_log
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.groups import By
 from bayesnorm.thresholds.onnx_export import write_grid_onnx
+from bayesnorm.thresholds.rates import percent, stated
 from bayesnorm.thresholds.threshold import Threshold
 from bayesnorm.trials import write_table
 from bayesnorm.trials.overwriting import require_no_scores

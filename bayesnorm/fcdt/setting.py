@@ -6,16 +6,16 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import GENUINE_DRIFT
 from bayesnorm.errors import InputError, InsufficientDataError
-from bayesnorm.evidence.constants import GENUINE_DRIFT
-from bayesnorm.evidence.evidence import LABEL_OF, Evidence
 from bayesnorm.fcdt import stages
-from bayesnorm.scorers.fcdt.impostors import UNSEEN, sizes_of
-from bayesnorm.scorers.fcdt.surface import probit
-from bayesnorm.scorers.fcdt.surfaces import Surfaces
+from bayesnorm.fcdt.lookup import GridLookup
+from bayesnorm.fcdt.scorer import Surfaces
+from bayesnorm.fcdt.surface import probit
+from bayesnorm.fcdt.trials import UNSEEN, sizes_of
 from bayesnorm.thresholds.baseline import Baseline, passing
-from bayesnorm.thresholds.by_size import GridLookup
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
+from bayesnorm.thresholds.evidence import LABEL_OF, Evidence
 from bayesnorm.thresholds.threshold import Threshold
 
 _REFERENCE = 0.84  # the strictness that a fifth of impostor trials pass

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from bayesnorm.arguments import Floats
-from bayesnorm.evidence.evidence import Evidence
-from bayesnorm.scorers.fcdt.impostors import equal_bins, sized_trials, sizes_of
-from bayesnorm.scorers.fcdt.surface import coordinates
+from bayesnorm.fcdt.surface import coordinates
+from bayesnorm.fcdt.trials import equal_bins, sized_trials, sizes_of
 from bayesnorm.thresholds.cuts import Aim
+from bayesnorm.thresholds.evidence import Evidence
 
 FNMR_COLUMNS = ["cohort", "frames_per_length", "fnmr", "lower", "upper", "errors", "trials"]
 _FALSE_ALARM = 0.01

@@ -9,11 +9,10 @@ import xarray as xr
 from bayesnorm.data.moments import by_label
 from bayesnorm.data.products import Products
 from bayesnorm.errors import ConvergenceError, InputError
-from bayesnorm.hierarchy.conjugate import Population
-from bayesnorm.hierarchy.convergence import Convergence
-from bayesnorm.hierarchy.replicates import sample_statistics
 from bayesnorm.inference.hierarchy import model_data
 from bayesnorm.inference.sampling import record_mixing
+from bayesnorm.model.conjugate import Population, sample_statistics
+from bayesnorm.model.diagnosis import Convergence
 
 _SAMPLE = ("chain", "draw")
 _FARTHEST = 0.25  # on the axis on which the two classes lie near -1 and +1

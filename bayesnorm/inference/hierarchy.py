@@ -8,9 +8,9 @@ import numpy as np
 from bayesnorm.arguments import Floats
 from bayesnorm.data.moments import LABELS, Moments
 from bayesnorm.data.products import Products, pair_weights, pairs
-from bayesnorm.hierarchy.conjugate import TRAITS, Population, log_marginal_likelihood
-from bayesnorm.hierarchy.priors import LINK_MEANS, LINK_SD, SHIFT_FREEDOM, SHIFT_SCALES
 from bayesnorm.inference.compiling import Data
+from bayesnorm.model.conjugate import TRAITS, Population, log_marginal_likelihood
+from bayesnorm.model.priors import LINK_MEANS, LINK_SD, SHIFT_FREEDOM, SHIFT_SCALES
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -14,10 +14,10 @@ from bayesnorm.arguments import Floats
 from bayesnorm.data.moments import by_label
 from bayesnorm.data.products import Products, shift_draws
 from bayesnorm.errors import ConvergenceError
-from bayesnorm.hierarchy.conjugate import Population, log_marginal_likelihood
-from bayesnorm.hierarchy.quadrature import sparse_weights
 from bayesnorm.inference.hierarchy import build, model_data
 from bayesnorm.inference.sampling import explore, sample
+from bayesnorm.model.conjugate import Population, log_marginal_likelihood
+from bayesnorm.model.quadrature import sparse_weights
 
 DIRECT_MODELS = 300
 _PILOT_MODELS = 100

@@ -12,9 +12,9 @@ import xarray as xr
 
 from bayesnorm.arguments import fraction, whole
 from bayesnorm.errors import ConvergenceError
-from bayesnorm.hierarchy.convergence import Convergence
 from bayesnorm.inference import mixing
 from bayesnorm.inference.compiling import Build, Data, compiled_with
+from bayesnorm.model.diagnosis import Convergence
 
 # Tuning steps, target acceptance, a multiplier of the draws, and a tree depth that bounds the wait.
 _ATTEMPTS = ((300, 0.8, 1, 6), (1000, 0.95, 2, 7), (3000, 0.99, 3, 8))

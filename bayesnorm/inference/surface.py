@@ -8,7 +8,8 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats
-from bayesnorm.inference.sampling import Data, sample
+from bayesnorm.inference.compiling import Data
+from bayesnorm.inference.sampling import sample
 
 # In the order of the surface's terms, and in units of the impostor scores' spread.
 PRIOR_SD = np.array([5.0, 3.0, 3.0, 1.5, 1.5, 1.5, 2.0, 1.0, 1.0, 1.5])

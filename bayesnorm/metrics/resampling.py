@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, Integers, positive
-from bayesnorm.data.owners import model_owners
+from bayesnorm.data.records import model_owners
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.roc import Roc
 from bayesnorm.trials import as_ids, is_genuine

@@ -10,14 +10,13 @@ from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, fraction, some
 from bayesnorm.errors import InputError
-from bayesnorm.hierarchy.convergence import Convergence
+from bayesnorm.model.diagnosis import Convergence
+from bayesnorm.normalizers.arviz_groups import Groups, Unadjusted, side_by_side, thinned
+from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.normalizer import Normalizer
-from bayesnorm.scorers.bayes import BayesMethod
-from bayesnorm.scorers.curves import ModelCurves
-from bayesnorm.scorers.groups import Groups, side_by_side, thinned
+from bayesnorm.normalizers.scorer import ModelCurves
+from bayesnorm.normalizers.summaries import Summaries
 from bayesnorm.scorers.intervals import llr_interval
-from bayesnorm.scorers.likelihood import Unadjusted
-from bayesnorm.scorers.summaries import Summaries
 
 if TYPE_CHECKING:
     from bayesnorm.inference.schema import ArvizData

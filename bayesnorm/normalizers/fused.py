@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, fraction, some
 from bayesnorm.data.blocks import open_blocks
+from bayesnorm.data.columns import reading_systems
 from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.data.products import shift_draws
 from bayesnorm.data.survey import Survey
-from bayesnorm.data.systems import reading_systems
 from bayesnorm.errors import InputError
-from bayesnorm.hierarchy.convergence import Convergence
+from bayesnorm.model.diagnosis import Convergence
+from bayesnorm.normalizers.arviz_groups import Unadjusted
 from bayesnorm.normalizers.bayes import BayesNormalizer
-from bayesnorm.scorers.curves import ModelCurves
+from bayesnorm.normalizers.scorer import ModelCurves
+from bayesnorm.normalizers.summaries import Summaries
 from bayesnorm.scorers.fusion import Fusion
 from bayesnorm.scorers.intervals import fused_interval
 from bayesnorm.scorers.joint import JointEnrolment, JointMethod
-from bayesnorm.scorers.likelihood import Unadjusted
-from bayesnorm.scorers.summaries import Summaries
 
 
 class FusedNormalizer(BayesNormalizer):

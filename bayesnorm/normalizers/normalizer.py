@@ -11,29 +11,28 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import FilePath, Floats, as_confidence, fraction, positive, some, whole
+from bayesnorm.data.axis import Axis, unseen_placeholders
 from bayesnorm.data.blocks import open_blocks
+from bayesnorm.data.columns import ONE_SYSTEM
 from bayesnorm.data.moments import LABELS, by_label
 from bayesnorm.data.partitions import by_partition, is_dask
-from bayesnorm.data.placeholders import unseen_placeholders
 from bayesnorm.data.roster import Unknown
 from bayesnorm.data.survey import Survey
-from bayesnorm.data.systems import ONE_SYSTEM
-from bayesnorm.diagnostics import Diagnosis
-from bayesnorm.diagnostics.curves import diagnose
 from bayesnorm.display import as_html
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import About
-from bayesnorm.evidence.groups import By, as_columns
-from bayesnorm.evidence.repeats import SeenTrials
-from bayesnorm.hierarchy.axis import Axis
 from bayesnorm.io import storage
-from bayesnorm.scorers.classical import ClassicalMethod
-from bayesnorm.scorers.curves import ModelCurves
-from bayesnorm.scorers.enrolment import Enrolment
+from bayesnorm.model.diagnosis import Diagnosis
+from bayesnorm.normalizers.classical import ClassicalMethod
+from bayesnorm.normalizers.diagnosis import diagnose
+from bayesnorm.normalizers.enrolment import Enrolment
+from bayesnorm.normalizers.method import Method
+from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.scorers.fusion import Fusion
-from bayesnorm.scorers.method import Method
 from bayesnorm.thresholds.cuts import Aim
-from bayesnorm.thresholds.levels import target_of
+from bayesnorm.thresholds.evidence import About
+from bayesnorm.thresholds.groups import By, as_columns
+from bayesnorm.thresholds.rates import target_of
+from bayesnorm.thresholds.repeats import SeenTrials
 from bayesnorm.thresholds.setting import set_threshold
 from bayesnorm.thresholds.threshold import Threshold
 from bayesnorm.trials.ids import positions

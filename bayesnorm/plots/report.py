@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.plots import style
 from bayesnorm.plots.models import MOST_INTERVALS, shrinkage
-from bayesnorm.scorers.curves import ModelCurves
 
 if TYPE_CHECKING:
     from bayesnorm.normalizers.bayes import BayesNormalizer

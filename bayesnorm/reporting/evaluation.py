@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import LABEL_OF, About, Evidence
 from bayesnorm.reporting import tradeoff
 from bayesnorm.thresholds.check import Check
 from bayesnorm.thresholds.cuts import Aim
+from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence
 
 _RATES = ("fmr", "fnmr", "far", "frr", "failure_to_acquire", "rejected")
 _WORST_FIRST = ("violated", "inconclusive", "held")

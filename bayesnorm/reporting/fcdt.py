@@ -9,12 +9,14 @@ import pandas as pd
 
 from bayesnorm import plots
 from bayesnorm.arguments import Floats
+from bayesnorm.data.columns import read_log
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import Evidence
-from bayesnorm.fcdt.fit import Fcdt
-from bayesnorm.fcdt.online import OURS, ClosedLoop
+from bayesnorm.fcdt.closed_loop import OURS, ClosedLoop
+from bayesnorm.fcdt.fcdt import Fcdt
 from bayesnorm.fcdt.rule import FcdtRule
+from bayesnorm.fcdt.scorer import SurfaceScorer
 from bayesnorm.fcdt.stages import error_rates, stages_of
+from bayesnorm.fcdt.trials import sized_trials, sizes_of
 from bayesnorm.plots import report as drawings
 from bayesnorm.plots.fcdt import RATIO
 from bayesnorm.reporting import posterior, risk
@@ -22,9 +24,7 @@ from bayesnorm.reporting.evaluation import as_labelled
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.request import Request
-from bayesnorm.scorers.fcdt.impostors import sized_trials, sizes_of
-from bayesnorm.scorers.fcdt.scorer import SurfaceScorer
-from bayesnorm.thresholds.logs import read_log
+from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.threshold import Threshold
 
 _CURVES = (0.05, 0.01, 0.002)

@@ -9,12 +9,12 @@ import pandas as pd
 
 from bayesnorm.arguments import Floats
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import Evidence
 from bayesnorm.reporting import standards, summary, tradeoff
 from bayesnorm.reporting.evaluation import Evaluation, acceptance
 from bayesnorm.reporting.request import Choice, Request, refusal_of
 from bayesnorm.thresholds.check import Check
-from bayesnorm.thresholds.levels import SECURITY_LEVELS
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.rates import SECURITY_LEVELS
 from bayesnorm.thresholds.threshold import Threshold
 
 

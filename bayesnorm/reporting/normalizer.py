@@ -8,28 +8,27 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats
+from bayesnorm.data.columns import ONE_SYSTEM, read_log, reading_systems
 from bayesnorm.data.moments import LABELS
-from bayesnorm.data.systems import ONE_SYSTEM, reading_systems
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import Evidence
-from bayesnorm.evidence.groups import GroupRates
+from bayesnorm.normalizers.arviz_groups import Groups, thinned
 from bayesnorm.normalizers.bayes import BayesNormalizer
 from bayesnorm.normalizers.fused import FusedNormalizer
+from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.normalizer import Normalizer
+from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.plots import report as drawings
 from bayesnorm.reporting import posterior, risk
 from bayesnorm.reporting.evaluation import as_labelled
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.request import DEFAULT_FMR, Request
-from bayesnorm.scorers.bayes import BayesMethod
-from bayesnorm.scorers.curves import ModelCurves
 from bayesnorm.scorers.fusion import Fusion
-from bayesnorm.scorers.groups import Groups, thinned
-from bayesnorm.scorers.risk import PROB
 from bayesnorm.thresholds.by_model import ModelLookup
-from bayesnorm.thresholds.logs import read_log
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.groups import GroupRates
 from bayesnorm.thresholds.model_cuts import STANDINGS
+from bayesnorm.thresholds.risk import PROB
 from bayesnorm.thresholds.setting import development
 from bayesnorm.thresholds.threshold import Threshold
 

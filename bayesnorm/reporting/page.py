@@ -19,10 +19,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayesnorm import __version__
 from bayesnorm.arguments import FilePath
-from bayesnorm.diagnostics.findings import counted
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.rates import percent, stated
 from bayesnorm.io.files import replacing
+from bayesnorm.model.diagnosis import counted
+from bayesnorm.thresholds.rates import percent, stated
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

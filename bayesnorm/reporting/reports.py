@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 from bayesnorm.arguments import FilePath
 from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.groups import By
-from bayesnorm.fcdt.fit import Fcdt
+from bayesnorm.fcdt.fcdt import Fcdt
 from bayesnorm.fcdt.rule import FcdtRule
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.reporting.page import Report, check_path
 from bayesnorm.reporting.request import Request
+from bayesnorm.thresholds.groups import By
 from bayesnorm.thresholds.threshold import Threshold
 
 if TYPE_CHECKING:
-    from bayesnorm.fcdt.online import ClosedLoop
+    from bayesnorm.fcdt.closed_loop import ClosedLoop
 
 TEST = ("system", "tester", "dates", "crew", "conditions")
 _NUMBERS = ("fmr", "level", "fnmr", "prior", "cost_fm", "cost_fnm", "confidence", "attempts")

@@ -9,10 +9,9 @@ from typing import Any, cast
 from bayesnorm.arguments import as_confidence, fraction, whole
 from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import InputError, InsufficientDataError, RefusalError
-from bayesnorm.evidence.evidence import About
-from bayesnorm.evidence.groups import as_columns, has_columns
-from bayesnorm.evidence.rates import stated
-from bayesnorm.thresholds.levels import target_of
+from bayesnorm.thresholds.evidence import About
+from bayesnorm.thresholds.groups import as_columns, has_columns
+from bayesnorm.thresholds.rates import stated, target_of
 from bayesnorm.thresholds.threshold import Threshold
 
 DEFAULT_FMR = 0.01

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnorm.evidence.evidence import Evidence
+from bayesnorm.thresholds.evidence import Evidence
 
 MODELS_LISTED = 10
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bayesnorm.evidence.rates import percent, stated
 from bayesnorm.reporting.request import DEFAULT_FMR
+from bayesnorm.thresholds.rates import percent, stated
 
 Content = dict[str, Any]
 _ERRORS = {"fmr": "impostors accepted", "fnmr": "genuine users rejected"}

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesnorm.arguments import Floats
-from bayesnorm.diagnostics.calibration import weighted_roc
-from bayesnorm.evidence.evidence import LABEL_OF, About, Evidence
+from bayesnorm.normalizers.diagnosis.calibration import weighted_roc
+from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence
 
 _POINTS = 80
 _ANCHORS = 10

@@ -10,13 +10,13 @@ from bayesnorm.arguments import Floats
 from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.data.moments import Moments
 from bayesnorm.data.records import hashed, mixed
-from bayesnorm.scorers import weighting
-from bayesnorm.scorers.bayes import BayesMethod, has_genuine
-from bayesnorm.scorers.curves import ModelCurves
-from bayesnorm.scorers.enrolment import Enrolment
+from bayesnorm.normalizers import calibration
+from bayesnorm.normalizers.calibration import Cases
+from bayesnorm.normalizers.enrolment import Enrolment
+from bayesnorm.normalizers.hierarchical import BayesMethod, has_genuine
+from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.scorers.fusion import Fusion
 from bayesnorm.scorers.joint import Weights
-from bayesnorm.scorers.weighting import Cases
 
 _MOST_MODELS = 2000
 Scorer = TypeVar("Scorer", ModelCurves, Fusion)
@@ -25,7 +25,7 @@ Scorer = TypeVar("Scorer", ModelCurves, Fusion)
 def recalibrated(scorer: ModelCurves) -> ModelCurves:
     """The scorer with its posterior-predictive curves recalibrated."""
     cases, fixed = _cases(_some(scorer))
-    weights = weighting.system_weights(cases, 0, fixed[0])
+    weights = calibration.system_weights(cases, 0, fixed[0])
     return ModelCurves(*_with_weights(scorer, weights.recalibration))
 
 
@@ -33,10 +33,10 @@ def weighted(scorer: Fusion) -> Fusion:
     """The scorer with its systems recalibrated, its covariates weighed and its fusion learned."""
     cases, fixed = _cases(_some(scorer))
     weights = _weights(cases, fixed)
-    subsets = weighting.guarded(weights.subsets, cases, cases.llrs(weights.systems))
+    subsets = calibration.guarded(weights.subsets, cases, cases.llrs(weights.systems))
     guards = {tuple(subset.systems): subset.guard for subset in subsets}
     folds = []
-    for fold in range(weighting.FOLDS):
+    for fold in range(calibration.FOLDS):
         own = _weights(cases.take(cases.fold != fold), fixed)
         folds.append(
             own._replace(subsets=[replace(x, guard=guards[*x.systems]) for x in own.subsets])
@@ -69,7 +69,7 @@ def _some(scorer: Scorer) -> Scorer:
 def _cases(scorer: ModelCurves | Fusion) -> tuple[Cases, list[Floats]]:
     """The trials as they are and as if no model had genuine scores, and their `label_evidence`."""
     full, newcomers = scorer.cases(), scorer.replayed(impostor=True).cases()
-    fixed = [weighting.label_evidence(terms, full.genuine, full.weight) for terms in full.terms]
+    fixed = [calibration.label_evidence(terms, full.genuine, full.weight) for terms in full.terms]
     # The hash is of a trial's rank in its cluster, which no unit of scores and no seed changes.
     ids = mixed(hashed(scorer.models)[scorer.sample["model"]], scorer.sample["person"].to_numpy())
     deviates = pd.Series(np.sum([own.deviate for own in full.ratios], axis=0))
@@ -80,8 +80,8 @@ def _cases(scorer: ModelCurves | Fusion) -> tuple[Cases, list[Floats]]:
 
 
 def _weights(cases: Cases, fixed: list[Floats]) -> Weights:
-    systems = [weighting.system_weights(cases, number, own) for number, own in enumerate(fixed)]
-    return Weights(systems, weighting.fusion_weights(cases, cases.llrs(systems)))
+    systems = [calibration.system_weights(cases, number, own) for number, own in enumerate(fixed)]
+    return Weights(systems, calibration.fusion_weights(cases, cases.llrs(systems)))
 
 
 def _with_weights(scorer: ModelCurves, weights: Floats) -> tuple[BayesMethod, Enrolment]:

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.data.axis import Axis
 from bayesnorm.data.moments import GENUINE, IMPOSTOR, by_label
 from bayesnorm.data.records import Keys
 from bayesnorm.data.roster import Roster
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import Evidence
-from bayesnorm.hierarchy.axis import Axis
-from bayesnorm.scorers.enrolment import Enrolment
-from bayesnorm.scorers.risk import per_model_risk
+from bayesnorm.normalizers.enrolment import Enrolment
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.risk import per_model_risk
 
 
 class Enrolled(ABC):

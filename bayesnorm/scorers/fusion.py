@@ -15,21 +15,20 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.data.axis import Axis
 from bayesnorm.data.covariates import SHIFT, design
 from bayesnorm.data.moments import GENUINE, IMPOSTOR, by_label
 from bayesnorm.data.records import trial_keys
 from bayesnorm.data.roster import Unknown
-from bayesnorm.evidence.evidence import Evidence
-from bayesnorm.evidence.repeats import SeenTrials
-from bayesnorm.hierarchy.axis import Axis
-from bayesnorm.scorers.combiner import Combiner, System
-from bayesnorm.scorers.curves import ModelCurves
+from bayesnorm.normalizers.arviz_groups import Unadjusted
+from bayesnorm.normalizers.calibration import Cases, folds_of
+from bayesnorm.normalizers.fusion import Combiner, System, best_choice, fused
+from bayesnorm.normalizers.ratios import Ratios
+from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.scorers.enrolled import Enrolled
 from bayesnorm.scorers.joint import JointEnrolment, JointMethod
-from bayesnorm.scorers.likelihood import Unadjusted
-from bayesnorm.scorers.recalibration import Ratios
-from bayesnorm.scorers.subsets import best_choice, fused
-from bayesnorm.scorers.weighting import Cases, folds_of
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.repeats import SeenTrials
 
 _FARTHEST, _BISECTIONS = 16.0, 20
 _IMPLAUSIBLE = 0.002

@@ -11,18 +11,17 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.data.columns import scores_and_models
 from bayesnorm.data.covariates import SHIFT
 from bayesnorm.data.moments import IMPOSTOR
-from bayesnorm.data.systems import scores_and_models
-from bayesnorm.hierarchy.conjugate import cell_posteriors
-from bayesnorm.hierarchy.replicates import mean_and_sd
-from bayesnorm.scorers.adjustment import weighed
-from bayesnorm.scorers.bayes import has_genuine
-from bayesnorm.scorers.curves import ModelCurves
+from bayesnorm.model.conjugate import cell_posteriors, mean_and_sd
+from bayesnorm.normalizers.adjustment import weighed
+from bayesnorm.normalizers.fusion import fused
+from bayesnorm.normalizers.hierarchical import has_genuine
+from bayesnorm.normalizers.method import log_ratio
+from bayesnorm.normalizers.ratios import Ratios
+from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.scorers.fusion import Fusion
-from bayesnorm.scorers.quadratic import log_ratio
-from bayesnorm.scorers.recalibration import Ratios
-from bayesnorm.scorers.subsets import fused
 
 _DRAWS, _TRIALS = 1000, 256
 

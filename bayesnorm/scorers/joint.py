@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.data.axis import Axis
 from bayesnorm.data.block import Block
 from bayesnorm.data.blocks import Blocks
 from bayesnorm.data.columns import decoded
@@ -21,12 +22,11 @@ from bayesnorm.data.covariates import design
 from bayesnorm.data.moments import Moments
 from bayesnorm.data.records import Keys
 from bayesnorm.data.survey import Survey
-from bayesnorm.hierarchy.axis import Axis
-from bayesnorm.scorers.adjustment import Adjustment
-from bayesnorm.scorers.bayes import BayesMethod
-from bayesnorm.scorers.enrolment import Enrolment, Reduced, kept_per_block, orderings, thinned
-from bayesnorm.scorers.subsets import Subset
-from bayesnorm.scorers.weighting import SystemWeights
+from bayesnorm.normalizers.adjustment import Adjustment
+from bayesnorm.normalizers.calibration import SystemWeights
+from bayesnorm.normalizers.enrolment import Enrolment, Reduced, kept_per_block, orderings, thinned
+from bayesnorm.normalizers.fusion import Subset
+from bayesnorm.normalizers.hierarchical import BayesMethod
 
 # A share of the impostor variance that missing covariates may leave unexplained.
 _NEGLIGIBLE = 0.05

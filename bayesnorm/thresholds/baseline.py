@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.data.records import Keys, mixed, trial_keys
-from bayesnorm.evidence.evidence import LABEL_OF, About, Evidence
-from bayesnorm.evidence.rates import Rate, percent
-from bayesnorm.evidence.repeats import SeenTrials
-from bayesnorm.scorers.fcdt.impostors import sizes_of
+from bayesnorm.fcdt.trials import sizes_of
+from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence
 from bayesnorm.thresholds.lookup import Context
+from bayesnorm.thresholds.rates import Rate, percent
+from bayesnorm.thresholds.repeats import SeenTrials
 
 SHIFT_PROB = 0.95
 _NEARLY_ALL_MODELS = 0.95

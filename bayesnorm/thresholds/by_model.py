@@ -11,10 +11,10 @@ import xarray as xr
 from bayesnorm.arguments import Flags, Floats, Integers, some
 from bayesnorm.data.roster import Roster, Unknown
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import About
-from bayesnorm.evidence.groups import group_labels, has_columns
 from bayesnorm.io import storage
-from bayesnorm.scorers.combiner import Combiner
+from bayesnorm.normalizers.fusion import Combiner
+from bayesnorm.thresholds.evidence import About
+from bayesnorm.thresholds.groups import group_labels, has_columns
 from bayesnorm.thresholds.lookup import Context
 from bayesnorm.thresholds.model_cuts import (
     FITTED,

@@ -8,9 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from bayesnorm.arguments import Floats
 from bayesnorm.errors import InputError
-from bayesnorm.evidence.evidence import About, Evidence
-from bayesnorm.evidence.groups import MISSING, group_labels, split
-from bayesnorm.evidence.transactions import per_attempt, transactions
+from bayesnorm.thresholds.evidence import About, Evidence, per_attempt, transactions
+from bayesnorm.thresholds.groups import MISSING, group_labels, split
 
 # Small groups are compared with the rest at a rate so common that every group shows it.
 _COMPARED_RATE = 0.1

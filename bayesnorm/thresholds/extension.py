@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayesnorm.arguments import Flags, Integers, some
 from bayesnorm.errors import InputError, InsufficientDataError
-from bayesnorm.scorers.scorer import ModelScorer
 from bayesnorm.thresholds.by_model import USUAL, ModelLookup, trial_counts
 from bayesnorm.thresholds.lookup import LIKE_MIX
 from bayesnorm.thresholds.model_cuts import FITTED, REFERENCES, UNKNOWN, as_known
+from bayesnorm.thresholds.scorer import ModelScorer
 from bayesnorm.trials.ids import positions
 
 

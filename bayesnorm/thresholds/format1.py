@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesnorm.evidence.repeats import SeenTrials
+from bayesnorm.thresholds.repeats import SeenTrials
 
 Settings = dict[str, Any]
 

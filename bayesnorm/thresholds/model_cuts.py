@@ -12,10 +12,10 @@ import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.data.moments import IMPOSTOR
-from bayesnorm.evidence.groups import group_labels, has_columns
-from bayesnorm.scorers.scorer import ModelScorer
 from bayesnorm.thresholds.cuts import Cuts
+from bayesnorm.thresholds.groups import group_labels, has_columns
 from bayesnorm.thresholds.safeguards import Safeguards
+from bayesnorm.thresholds.scorer import ModelScorer
 
 STANDINGS = ("fitted", "enrolled", "cohort", "unknown")
 FITTED, ENROLLED, COHORT, UNKNOWN = range(4)

@@ -9,18 +9,18 @@ from itertools import pairwise
 import numpy as np
 
 from bayesnorm.arguments import FilePath, Floats
+from bayesnorm.data.axis import HUGE, Axis
 from bayesnorm.data.covariates import FARTHEST, MARGIN, SHIFT, Categorical, Covariate
 from bayesnorm.data.roster import Unknown, require_choice
-from bayesnorm.hierarchy.axis import HUGE, Axis
-from bayesnorm.hierarchy.warp import REACH
-from bayesnorm.io.graphs import Graph, Value
-from bayesnorm.scorers.combiner import Combiner, System
-from bayesnorm.scorers.fcdt.cohorts import LIKE_LENGTH
-from bayesnorm.scorers.fcdt.impostors import SIZES
-from bayesnorm.scorers.fcdt.table import ROUNDING
-from bayesnorm.scorers.tables import EDGE, HEADER, SPAN, STEPS
+from bayesnorm.fcdt.cohorts import LIKE_LENGTH
+from bayesnorm.fcdt.grid import ROUNDING
+from bayesnorm.fcdt.lookup import GridLookup
+from bayesnorm.fcdt.trials import SIZES
+from bayesnorm.io.onnx import Graph, Value
+from bayesnorm.model.warp import REACH
+from bayesnorm.normalizers.fusion import Combiner, System
+from bayesnorm.normalizers.tables import EDGE, HEADER, SPAN, STEPS
 from bayesnorm.thresholds.by_model import ModelLookup
-from bayesnorm.thresholds.by_size import GridLookup
 
 
 def write_onnx(lookup: ModelLookup, path: FilePath, promise: str, unknown: Unknown) -> None:

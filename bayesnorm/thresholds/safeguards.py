@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesnorm.arguments import Floats
-from bayesnorm.hierarchy.axis import Axis
+from bayesnorm.data.axis import Axis
 
 _FEWEST_TIES = 3
 _MOST_TIES = 5000

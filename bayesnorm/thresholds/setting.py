@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import GENUINE_DRIFT, MODEL_FMR_CAP
 from bayesnorm.errors import RefusalError
-from bayesnorm.evidence.constants import GENUINE_DRIFT, MODEL_FMR_CAP
-from bayesnorm.evidence.evidence import LABEL_OF, Evidence
-from bayesnorm.evidence.rates import Rate
-from bayesnorm.evidence.transactions import per_attempt
-from bayesnorm.scorers.scorer import ModelScorer
 from bayesnorm.thresholds import wording
 from bayesnorm.thresholds.baseline import Baseline, passing
 from bayesnorm.thresholds.by_model import USUAL, ModelLookup, trial_counts
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
+from bayesnorm.thresholds.evidence import LABEL_OF, Evidence, per_attempt
 from bayesnorm.thresholds.model_cuts import (
     ENROLLED,
     FITTED,
@@ -27,7 +24,9 @@ from bayesnorm.thresholds.model_cuts import (
     as_known,
     own_groups,
 )
+from bayesnorm.thresholds.rates import Rate
 from bayesnorm.thresholds.safeguards import Safeguards
+from bayesnorm.thresholds.scorer import ModelScorer
 from bayesnorm.thresholds.threshold import Threshold
 
 # Replaying a model costs as much as enrolling it, and this many show how newcomers fare.

@@ -10,29 +10,27 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayesnorm import constants
 from bayesnorm.arguments import FilePath, Flags, some, whole
+from bayesnorm.data.columns import ONE_SYSTEM, read_log, read_table, reading_systems
 from bayesnorm.data.moments import LABELS
 from bayesnorm.data.partitions import by_partition, is_dask
 from bayesnorm.data.roster import Unknown
-from bayesnorm.data.systems import ONE_SYSTEM, read_table, reading_systems
 from bayesnorm.display import as_html
 from bayesnorm.errors import InputError
-from bayesnorm.evidence import constants
-from bayesnorm.evidence.evidence import About, Evidence
-from bayesnorm.evidence.groups import By, as_columns
-from bayesnorm.evidence.rates import Rate
-from bayesnorm.evidence.transactions import transactions
 from bayesnorm.io import storage
-from bayesnorm.scorers.combiner import Combiner
-from bayesnorm.scorers.curves import ModelCurves
+from bayesnorm.normalizers.fusion import Combiner
+from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.scorers.fusion import Fusion
 from bayesnorm.thresholds import csv_export, extension, format1, onnx_export, wording
 from bayesnorm.thresholds.baseline import Baseline
 from bayesnorm.thresholds.by_model import ModelLookup
 from bayesnorm.thresholds.check import Check, check
 from bayesnorm.thresholds.cuts import Aim, Cuts
-from bayesnorm.thresholds.logs import read_log
+from bayesnorm.thresholds.evidence import About, Evidence, transactions
+from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import Context, Lookup
+from bayesnorm.thresholds.rates import Rate
 from bayesnorm.trials import check_direction, write_table
 from bayesnorm.trials.overwriting import require_no_scores
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import some
-from bayesnorm.evidence.evidence import Evidence
-from bayesnorm.evidence.rates import Rate, percent, stated
 from bayesnorm.thresholds.by_model import ModelLookup
 from bayesnorm.thresholds.cuts import Aim, Cuts
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.rates import Rate, percent, stated
 
 _NEWCOMERS = {"enrolled": "a full enrolment", "cohort": "cohort scores alone", "unknown": "nothing"}
 

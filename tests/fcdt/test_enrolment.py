@@ -7,8 +7,8 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.cli import main
+from bayesnorm.data import thinning
 from bayesnorm.errors import InputError, OutOfRangeError, RefusalError
-from bayesnorm.evidence import thinning
 from bayesnorm.simulation.adaptation import Site
 
 SITE = Site(person=0.05, owner=0.3, pair=0.15, model=0.15)
@@ -259,7 +259,7 @@ def test_replays_too_thin_for_the_target_only_raise_thresholds(fit, newcomers, m
     def refuse(*_):
         raise bn.errors.InsufficientDataError("too few")
 
-    monkeypatch.setattr("bayesnorm.fcdt.extending.find_cuts", refuse)
+    monkeypatch.setattr("bayesnorm.fcdt.enrolled_cuts.find_cuts", refuse)
     rule, (cohort, trials) = fit.threshold(0.03), newcomers
     shift = rule.margins(trials) - rule.extend(fit.enroll(cohort)).margins(trials)
     assert shift.min() == 0 < shift.max()

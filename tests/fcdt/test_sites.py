@@ -6,7 +6,7 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.errors import InputError
-from bayesnorm.scorers.fcdt.impostors import by_site
+from bayesnorm.fcdt.trials import by_site
 
 ADAPTED = {"password_length": 200, "training_frames": 4000}
 

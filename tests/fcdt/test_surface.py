@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesnorm as bn
+from bayesnorm.data import thinning
 from bayesnorm.errors import (
     InputError,
     InsufficientDataError,
     OrientationError,
     OutOfRangeError,
 )
-from bayesnorm.evidence import thinning
-from bayesnorm.scorers.fcdt import surface
+from bayesnorm.fcdt import surface
 from bayesnorm.simulation.adaptation import Site
 
 LENGTH, RATIO = np.meshgrid([120, 200, 340], [3, 8, 24])

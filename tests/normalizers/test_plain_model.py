@@ -9,8 +9,8 @@ import bayesnorm as bn
 from bayesnorm.data.block import Block
 from bayesnorm.data.covariates import design
 from bayesnorm.data.records import encode
-from bayesnorm.hierarchy.conjugate import Population, log_marginal_likelihood
 from bayesnorm.inference import population
+from bayesnorm.model.conjugate import Population, log_marginal_likelihood
 from bayesnorm.trials import as_trials
 
 pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import bayesnorm as bn
 from bayesnorm.errors import ConvergenceError, InputError
-from bayesnorm.scorers import groups
+from bayesnorm.normalizers import arviz_groups
 from tests.arviz_tools import GROUPS, az, despite_deprecations, pointwise, run_workflow
 
 pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")
@@ -107,7 +107,7 @@ def test_saved_files_give_the_same_groups(norm, tmp_path):
 
 def test_many_models_thin_the_draws_and_keep_every_model(norm, monkeypatch):
     many = norm.enroll(bn.simulate(3000, 3, repeats=1, genuine=1)[0])
-    monkeypatch.setattr(groups, "_MOST_VALUES", 2**19)
+    monkeypatch.setattr(arviz_groups, "_MOST_VALUES", 2**19)
     tracemalloc.start()
     data = many.to_arviz()
     peak = tracemalloc.get_traced_memory()[1]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesnorm.evidence.copula import Copula, Count
-from bayesnorm.evidence.dependence import Dependence, Groups
+from bayesnorm.thresholds.copula import Copula, Count
+from bayesnorm.thresholds.dependence import Dependence, Groups
 
 
 def simulated_errors(random, runs, design, rate, person, model, pair):

@@ -6,7 +6,7 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.errors import InputError, InsufficientDataError, UnknownModelError
-from bayesnorm.normalizers.fitting import METHODS
+from bayesnorm.normalizers.fit import METHODS
 from bayesnorm.simulation.population import System
 
 

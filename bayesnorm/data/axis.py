@@ -1,0 +1,146 @@
+"""The score axis: its direction, bounds, centre and unit, and the codes that stand for no score."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from bayesnorm.arguments import Flags, Floats
+from bayesnorm.errors import InputError
+
+# Far beyond any real score, yet its square is finite.
+HUGE = 1e100
+_NEAREST_TO_BOUND = 1e-15
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How a matcher's scores become similarities, and those become standard units.
+
+    With `bounds`, the similarity is the logit of the MS-LLR paper's eq. 11. A score on a bound is
+    taken to lie `margins` inside it, which keeps it finite and beyond all other scores. With no
+    upper bound, it is the logarithm.
+    """
+
+    distance: bool = False
+    bounds: tuple[float, float] | None = None
+    margins: tuple[float, float] = (0.0, 0.0)
+    centre: float = 0.0
+    unit: float = 1.0
+    placeholders: tuple[float, ...] = ()  # codes that stand for no score
+
+    def __post_init__(self) -> None:
+        bounds = self.bounds
+        if bounds is not None and not (
+            np.shape(bounds) == (2,) and -np.inf < bounds[0] < bounds[1]
+        ):
+            raise InputError(f"bounds must be a finite low and a higher high, not {bounds!r}.")
+
+    @property
+    def sign(self) -> int:
+        """What makes raw scores rise with genuineness."""
+        return -1 if self.distance else 1
+
+    def fitted(self, scores: Floats, genuine: Flags) -> Self:
+        """The axis on which the two classes of these scores lie near -1 and +1."""
+        axis = self
+        if self.bounds:
+            low, high = map(float, self.bounds)
+            width = high - low if high < np.inf else float(np.median(scores[scores > low] - low))
+            margins = _margin(scores - low, width), _margin(high - scores, width)
+            axis = replace(self, bounds=(low, high), margins=margins)
+        values = axis.similarity(scores)
+        # Quantiles, because a matcher's placeholder such as -9999 must not set the scale.
+        low, middle, high = np.array(
+            [np.quantile(values[rows], [0.16, 0.5, 0.84]) for rows in (~genuine, genuine)]
+        ).T
+        spread = np.hypot(*(high - low)) / np.sqrt(8)
+        unit = np.hypot(spread, (middle[1] - middle[0]) / 2) or np.ptp(values) / 2
+        if not 1 / HUGE < unit < HUGE or abs(middle).max() > HUGE:
+            raise InputError(
+                f"Scores that differ by about {unit:.0e} are out of range. Rescale them."
+            )
+        return replace(axis, centre=float(middle.mean()), unit=float(unit))
+
+    def acquired(self, scores: Floats) -> Floats:
+        """`scores`, with NaN for a placeholder or a score outside the bounds."""
+        if self.placeholders:
+            scores = np.where(np.isin(scores, self.placeholders), np.nan, scores)
+        if self.bounds:
+            scores = np.where(np.clip(scores, *self.bounds) == scores, scores, np.nan)
+        return scores
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any]) -> Self:
+        given: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in settings.items()}
+        return cls(**given)
+
+    def require_inside(self, scores: Floats) -> None:
+        if self.bounds and len(outside := scores[np.clip(scores, *self.bounds) != scores]):
+            raise InputError(
+                f"The score {outside[0]:g} lies outside bounds={self.bounds}. Widen them, "
+                "or write a failure as a missing score."
+            )
+
+    def similarity(self, scores: Floats) -> Floats:
+        """Scores on an unbounded axis on which higher is more genuine."""
+        if self.bounds:
+            low, high = self.bounds
+            inside = np.clip(scores, low, min(high, HUGE))
+            below = np.maximum(high - inside, self.margins[1]) if high < np.inf else 1
+            scores = np.log(np.maximum(inside - low, self.margins[0]) / below)
+        return -scores if self.distance else scores
+
+    def standard(self, scores: Floats) -> Floats:
+        return (np.clip(self.similarity(scores), -HUGE, HUGE) - self.centre) / self.unit
+
+    def score(self, standard: Floats) -> Floats:
+        """The inverse of `standard`."""
+        values = (standard * self.unit + self.centre) * self.sign
+        if self.bounds:
+            low, high = self.bounds
+            if high == np.inf:
+                return low + np.exp(np.minimum(values, np.log(HUGE)))
+            return low + (high - low) * (1 + np.tanh(values / 2)) / 2
+        return values
+
+
+def _margin(distances: Floats, width: float) -> float:
+    """Half the nearest approach to a bound that scores do land on; otherwise next to nothing."""
+    floor = _NEAREST_TO_BOUND * width
+    nearest = distances[distances > floor].min(initial=width / 2)
+    return float(max(nearest / 2, floor) if distances.min() <= floor else floor)
+
+
+_FEWEST_REPEATS = 3
+# A code lies this many times further out than the middle 80% of the distinct scores is wide.
+_FAR = 10
+_LEAST_LEFT = 0.25
+
+
+def find_placeholders(
+    scores: Floats, genuine: Flags, distance: bool, bounds: tuple[float, float] | None
+) -> tuple[float, ...]:
+    """Values that repeat exactly, and lie outside `bounds` or far from all the others.
+
+    On the genuine side, such a value may be a true perfect match, unless impostors get it too.
+    """
+    values, counts = np.unique(scores, return_counts=True)
+    if len(values) < 10:
+        return ()
+    low, high = np.quantile(values, [0.1, 0.9], method="nearest")
+    below, above = values < low - _FAR * (high - low), values > high + _FAR * (high - low)
+    poor, good = (above, below) if distance else (below, above)
+    odd = poor | (good & np.isin(values, scores[~genuine]))
+    if bounds:
+        odd = np.clip(values, *bounds) != values
+    found = values[odd & (counts >= _FEWEST_REPEATS)]
+    left = np.bincount(genuine, ~np.isin(scores, found), 2)
+    return (
+        tuple(found.tolist()) if (left >= _LEAST_LEFT * np.bincount(genuine, None, 2)).all() else ()
+    )
+
+
+def unseen_placeholders(scores: Floats, standard: Floats) -> tuple[float, ...]:
+    """Those of an enrolment's `scores` that lie absurdly far out in the fit's `standard` units."""
+    return tuple(np.unique(scores[np.abs(standard) > _FAR**2]).tolist())

@@ -1,1 +1,0 @@
-"""The rules of evidence: error rates with intervals by person, and the cuts that hold."""

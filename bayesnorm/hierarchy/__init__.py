@@ -1,1 +1,0 @@
-"""The hierarchical score model in closed form."""

@@ -1,0 +1,1 @@
+"""The hierarchical score model: its closed forms, its PyMC form, and sampling it."""

@@ -1,0 +1,133 @@
+"""What a system's covariates do to its scores and to its LLRs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Floats
+from bayesnorm.data.block import Block
+from bayesnorm.data.covariates import (
+    GAIN,
+    GAIN_RANGE,
+    OFFSET,
+    SHIFT,
+    Covariate,
+    restored_covariate,
+)
+from bayesnorm.data.moments import GENUINE, IMPOSTOR
+from bayesnorm.jit import jit
+from bayesnorm.model.conjugate import Population
+from bayesnorm.model.warp import on_grain
+
+# A term with less of its variance than this inside models describes the model, not the trial.
+_LEAST_WITHIN = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """`shift` is by term and label, as the model has it, and `weights` by effect and term.
+
+    `within` is the terms' covariance over one model's impostor trials, per impostor variance.
+    `cohort_size` is the least that the fitted statistics came from.
+    """
+
+    covariates: tuple[Covariate, ...]
+    shift: Floats
+    weights: Floats
+    within: Floats
+    of_model: Sequence[bool]
+    cohort_size: float = 0.0
+
+    @classmethod
+    def learn(
+        cls,
+        covariates: tuple[Covariate, ...],
+        shift: Floats,
+        population: Population,
+        sample: Block,
+        terms: Floats,
+    ) -> Self:
+        """With no gain or offset yet. `terms` are those of a `sample` of whole cells."""
+        known = pd.DataFrame(np.nan_to_num(terms[~sample.genuine]))
+        deviations = (known - known.groupby(sample.model[~sample.genuine]).transform("mean")).values
+        within = np.round(deviations.T @ deviations / len(known), 6)
+        of_model = np.diag(within) < _LEAST_WITHIN * known.var(ddof=0).to_numpy()
+
+        # One curve serves both classes, so a score moves as the point between them does.
+        impostor_sd = population.s[IMPOSTOR]
+        genuine_sd = (population.s * np.sqrt(1 + 1 / population.kappa))[GENUINE]
+        weights = np.zeros((3, len(shift)))
+        weights[SHIFT] = shift @ [genuine_sd, impostor_sd] / (genuine_sd + impostor_sd)
+        return cls(covariates, shift, weights, within / impostor_sd**2, of_model.tolist())
+
+    def adjusted(self, values: Floats, terms: Floats, block: Block) -> Floats:
+        """The block's warped scores as they would be at average covariates."""
+        missing = np.isnan(terms)
+        effects = np.nan_to_num(terms) @ self.shift
+        for covariate, own in self.by_covariate():
+            if any(self.of_model[own]):  # unknown, it must not make a model's impostors look weak
+                effects[missing[:, own.start]] += (covariate.extremes @ self.shift[own]).min(axis=0)
+        values = values - np.where(block.genuine, effects[:, GENUINE], effects[:, IMPOSTOR])
+        if missing.any():  # effects that are unknown cannot be taken out, but their variance can
+            mean = pd.Series(values).groupby(block.cell).transform("mean").to_numpy()
+            values = mean + (values - mean) / np.sqrt(1 + self.unexplained(terms, block))
+        return on_grain(values)
+
+    def unexplained(self, terms: Floats, block: Block) -> Floats:
+        """By trial, the variance that its missing terms add to an impostor's, as a share of it."""
+        unknown = (np.isnan(terms) & ~block.genuine[:, None]) * self.shift[:, IMPOSTOR]
+        return ((unknown @ self.within) * unknown).sum(axis=1)
+
+    def effects(self, encoded: Mapping[str, np.ndarray], part: slice) -> Floats:
+        """By effect and trial, for that `part` of the encoded columns."""
+        out = np.zeros((4, part.stop - part.start))
+        for covariate, effects in self.tabulated:
+            covariate.add_effects(encoded[covariate.name][part], effects, out)
+        return out
+
+    @cached_property
+    def tabulated(self) -> list[tuple[Any, Floats]]:
+        """Each covariate, and its `effects` under these weights."""
+        return [(c, c.effects(self.weights[:, own])) for c, own in self.by_covariate()]
+
+    def encoded(self, columns: Any, count: int) -> dict[str, np.ndarray]:
+        absent = np.broadcast_to(np.nan, count)
+        return {c.name: c.encode(columns.get(c.name, absent)) for c in self.covariates}
+
+    def by_covariate(self) -> Iterator[tuple[Any, slice]]:
+        """Each covariate, and the place of its terms."""
+        start = 0
+        for covariate in self.covariates:
+            yield covariate, slice(start, start := start + len(covariate.terms))
+
+    def settings(self) -> dict[str, Any]:
+        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in asdict(self).items()}
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any]) -> Self:
+        terms = len(settings["of_model"])
+        shapes = {"shift": (terms, 2), "weights": (3, terms), "within": (terms, terms)}
+        shift, weights, within = (np.reshape(settings[k], shape) for k, shape in shapes.items())
+        covariates = tuple(map(restored_covariate, settings["covariates"]))
+        return cls(
+            covariates, shift, weights, within, settings["of_model"], settings["cohort_size"]
+        )
+
+
+@jit
+def weighed(llr: Floats, effects: Floats) -> Floats:
+    """The LLRs with their gains and offsets. An uncertain gain is its less favourable end."""
+    out, gains, offsets, ranges = (
+        np.empty(len(llr)),
+        effects[GAIN],
+        effects[OFFSET],
+        effects[GAIN_RANGE],
+    )
+    for i in range(np.uint64(len(llr))):
+        gain = gains[i] - np.copysign(ranges[i], llr[i])
+        out[i] = llr[i] * (gain + np.sqrt(1 + gain * gain)) + offsets[i]
+    return out

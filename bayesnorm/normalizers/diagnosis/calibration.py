@@ -1,0 +1,92 @@
+"""Whether held-out LLRs mean what they say."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, stdtrit
+
+from bayesnorm.arguments import Flags, Floats
+from bayesnorm.metrics.roc import Roc
+from bayesnorm.model.diagnosis import Finding
+from bayesnorm.scorers.calibration import fit_logistic
+
+FALSE_ALARM = 0.005
+# Recalibration must save this share of Cllr, and so many bits, to be worth a warning.
+MATERIAL_SHARE, MATERIAL_BITS = 0.1, 0.01
+_EDGES = np.arange(-9.0, 10, 2)
+_FEWEST_IN_BIN = 3
+
+
+def weighted_roc(values: Floats, genuine: Flags, weight: Floats) -> Roc:
+    """The ROC of trials that each stand for `weight` others."""
+    order = np.argsort(values)
+    values, genuine, weight = values[order], genuine[order], weight[order].astype(float)
+    roc = Roc(genuine=values[genuine], impostor=values[~genuine], check=False)
+    return roc.reweighted(genuine=weight[genuine], impostor=weight[~genuine])
+
+
+def check(trials: pd.DataFrame, *, calibrated: bool) -> tuple[list[Finding], dict[str, Any]]:
+    """The finding, and the costs, the best affine map and the reliability curve behind it.
+
+    `calibrated` says whether the fit has had its calibration already.
+    """
+    llr, genuine, weight = (trials[name].to_numpy() for name in ("normalized", "genuine", "weight"))
+    share = weight / np.bincount(genuine, weight)[genuine.astype(int)]
+    slope, offset = fit_logistic(llr, genuine, weight)
+    roc = weighted_roc(llr, genuine, weight)
+    cllr = roc.cllr()
+    recalibrated = min(weighted_roc(slope * llr + offset, genuine, weight).cllr(), cllr)
+    details = {
+        "cllr": cllr,
+        "min_cllr": roc.min_cllr(),
+        "recalibrated_cllr": recalibrated,
+        "slope": slope,
+        "offset": offset,
+        "reliability": _reliability(llr, genuine, share),
+    }
+    costs = f"held-out Cllr is {cllr:.3f} bits, and recalibration would make it {recalibrated:.3f}"
+    material = cllr - recalibrated > max(MATERIAL_SHARE * cllr, MATERIAL_BITS)
+    if material and _beyond_chance(trials, share):
+        remedy = (
+            "Apply that slope and offset" if calibrated else "Fit with calibrate=True (--calibrate)"
+        )
+        message = (
+            f"The LLRs are miscalibrated: {costs} (slope {slope:.2f}, offset {offset:+.2f}). "
+            f"{remedy} before reading them as odds. Thresholds set for an FMR do not depend on "
+            "calibration."
+        )
+        return [Finding("calibration", "warning", message)], details
+    return [Finding("calibration", "ok", f"No clear miscalibration of the LLRs: {costs}.")], details
+
+
+def _beyond_chance(trials: pd.DataFrame, share: Floats) -> bool:
+    """A score test that slope is 1 and offset 0, with errors clustered by owner and by impostor."""
+    llr, genuine = trials["normalized"].to_numpy(), trials["genuine"].to_numpy()
+    owner, person = trials["model"].to_numpy(), pd.factorize(trials["person"][~genuine])[0]
+    freedom = min(len(np.unique(owner[genuine])), person.max() + 1 if person.any() else np.inf) - 1
+    miss = share * (expit(llr) - genuine)
+    for gradient in (miss, miss * llr):
+        centred = gradient - share * np.bincount(genuine, gradient)[genuine.astype(int)]
+        totals = np.concatenate(
+            [np.bincount(owner, centred), np.bincount(person, centred[~genuine])]
+        )
+        limit = -stdtrit(max(freedom, 1), FALSE_ALARM / 4) * np.sqrt(totals @ totals)
+        if abs(gradient.sum()) > limit:
+            return True
+    return False
+
+
+def _reliability(llr: Floats, genuine: Flags, share: Floats) -> dict[str, list[float]]:
+    """In bins of LLR that hold both classes: the log ratio that they state, and the one counted."""
+    inside = np.abs(llr) < _EDGES[-1]
+    llr, genuine, share = llr[inside], genuine[inside], share[inside]
+    place, size = np.digitize(llr, _EDGES), len(_EDGES)
+    rows = np.bincount(2 * place + genuine, minlength=2 * size).reshape(-1, 2)
+    kept = rows.min(axis=1) >= _FEWEST_IN_BIN
+
+    def log_ratio(genuine_part: Any) -> list[float]:
+        mass = [np.bincount(place, share * p, size)[kept] for p in (genuine_part, 1 - genuine_part)]
+        return np.log(mass[0] / mass[1]).tolist()
+
+    return {"stated": log_ratio(expit(llr)), "observed": log_ratio(genuine.astype(float))}

@@ -1,0 +1,262 @@
+"""From a table of trials to one LLR each: adjust every score, look it up, weigh it, and fuse."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesnorm.arguments import Floats, Integers, as_scores, some
+from bayesnorm.data.axis import Axis
+from bayesnorm.data.columns import (
+    COHORT_SIZE,
+    LEAST_COHORT,
+    ONE_SYSTEM,
+    as_numbers,
+    cohort_columns,
+    read_table,
+)
+from bayesnorm.data.covariates import SHIFT
+from bayesnorm.data.partitions import is_dask
+from bayesnorm.data.roster import Roster, Unknown
+from bayesnorm.errors import InputError
+from bayesnorm.io import storage
+from bayesnorm.model.warp import Warp
+from bayesnorm.normalizers import tables
+from bayesnorm.normalizers.adjustment import Adjustment, weighed
+from bayesnorm.trials import check_direction
+from bayesnorm.trials.meanings import SCORE_COLUMN
+
+BySystem = Sequence[Floats] | Floats
+
+
+@dataclass(frozen=True)
+class Subset:
+    """The LLR from some `systems`, which are positions.
+
+    `guard` is the slope and offset of a line that caps the LLR in decisions. Under it, impostors
+    pass any cut less often with these systems alone than with all of them.
+    """
+
+    systems: Sequence[int]
+    weights: Sequence[float]
+    offset: float = 0.0
+    guard: Sequence[float] = (1.0, 0.0)
+
+    def llr(self, llrs: BySystem, *, guarded: bool = False) -> Floats:
+        """NaN where one of the systems has no LLR."""
+        first, *others = (w * llrs[k] for k, w in zip(self.systems, self.weights, strict=True))
+        total = sum(others, first) + self.offset
+        return np.minimum(total, self.guard[0] * total + self.guard[1]) if guarded else total
+
+
+def fused(subsets: Sequence[Subset], llrs: BySystem, *, guarded: bool) -> Floats:
+    """Each trial's LLR from the first subset that it has all of. The first holds every system."""
+    result = subsets[0].llr(llrs)
+    for subset in subsets[1:]:
+        if not (lacking := np.isnan(result)).any():
+            break
+        result[lacking] = subset.llr([llr[lacking] for llr in llrs], guarded=guarded)
+    return result
+
+
+def best_choice(subsets: Sequence[Subset], llrs: BySystem) -> Floats:
+    """The highest value that each trial could reach in a decision by withholding systems."""
+    return np.fmax.reduce([subset.llr(llrs, guarded=True) for subset in subsets])
+
+
+_CHUNK = 2**14  # trials whose intermediate results fit in a processor's cache
+# Where a system called "score" goes once that column holds the combined value.
+_DISPLACED = "score_before_combining"
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """One system's part in the result. The last of its `curves` is an average model's."""
+
+    name: str
+    axis: Axis
+    warp: Warp
+    adjustment: Adjustment
+    curves: np.ndarray
+
+    def inputs(self, columns: pd.DataFrame, count: int) -> tuple[Floats, dict[str, np.ndarray]]:
+        """Its scores and its encoded covariates. A column that is absent counts as empty."""
+        scores = as_scores(repr(self.name), columns.get(self.name, np.broadcast_to(np.nan, count)))
+        return np.ascontiguousarray(scores), self.adjustment.encoded(columns, count)
+
+    def read(self, scores: Floats, codes: Integers, rows: Integers, shift: Floats) -> Floats:
+        return tables.read(self.curves, self.warp.table, self.axis, scores, codes, rows, shift)
+
+    def at(self, places: Floats, codes: Integers, rows: Integers) -> Floats:
+        """The LLRs of scores that are warped already."""
+        origin = np.zeros(len(places))
+        shift = self.warp(origin[:1]) - places
+        return tables.read(self.curves, self.warp.table, Axis(), origin, codes, rows, shift)
+
+    def settings(self) -> dict[str, Any]:
+        parts = {"axis": asdict(self.axis), "warp": asdict(self.warp)}
+        return {"name": self.name, **parts, "adjustment": self.adjustment.settings()}
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], curves: np.ndarray) -> Self:
+        axis, warp = Axis.restore(settings["axis"]), Warp.restore(settings["warp"])
+        return cls(settings["name"], axis, warp, Adjustment.restore(settings["adjustment"]), curves)
+
+
+@dataclass(frozen=True, eq=False)
+class Combiner:
+    """All that scoring needs of a fit with covariates or several systems."""
+
+    models: pd.Index
+    parts: Sequence[System]
+    subsets: Sequence[Subset]
+
+    @property
+    def systems(self) -> tuple[str, ...]:
+        return tuple(part.name for part in self.parts)
+
+    @property
+    def columns(self) -> list[str]:
+        """The systems' columns, then the covariates'."""
+        covariates = (c.name for part in self.parts for c in part.adjustment.covariates)
+        return list(dict.fromkeys([*self.systems, *covariates]))
+
+    def values(self, table: Any, unknown: Unknown = "error", *, guarded: bool = True) -> Floats:
+        """Each row's LLR. For decisions it is `guarded`, and so lower where a system is absent."""
+        frame = self.frame(table)
+        codes, rows = self._roster.find(frame["model"], unknown)
+        return self.combined(frame, codes, rows, guarded=guarded)
+
+    def frame(self, table: Any) -> pd.DataFrame:
+        """The table's rows, once it is sure that no covariate's column was forgotten."""
+        frame = _undisplaced(table if self._is_ready(table) else self._read(table, labelled=False))
+        if self.systems == ONE_SYSTEM:
+            check_direction(frame[["score"]], distance=self.parts[0].axis.distance)
+        for part in self.parts:
+            _require_covariates(part, frame)
+        return frame
+
+    def trials(self, source: Any, *, unknown: Unknown = "error") -> pd.DataFrame:
+        """Labelled trials as a clean frame whose `score` is their value in decisions."""
+        return self.scored(self._read(source, labelled=True), unknown)
+
+    def scored(self, trials: pd.DataFrame, unknown: Unknown = "error") -> pd.DataFrame:
+        """A clean frame with the values as its `score`. Doing that twice changes nothing."""
+        kept = (
+            {_DISPLACED: trials.get(_DISPLACED, trials["score"])} if "score" in self.systems else {}
+        )
+        trials = trials.assign(**kept, score=self.values(trials, unknown))
+        trials.attrs.pop(SCORE_COLUMN, None)
+        return trials
+
+    def first_similarity(self, trials: pd.DataFrame) -> Floats:
+        """The first system's raw scores, higher being more genuine, to compare the result with."""
+        part = self.parts[0]
+        scores, _ = part.inputs(_undisplaced(trials), len(trials))
+        return part.axis.sign * part.axis.acquired(scores)
+
+    def require_table(self, models: Any) -> None:
+        """Refuse scores and models that were given apart."""
+        if models is not None:
+            raise InputError(
+                "This fit uses more than a score and a model, so give it one table, with the "
+                f"columns {', '.join(['model', *self.columns])}."
+            )
+
+    def combined(
+        self, columns: pd.DataFrame, codes: Integers, rows: Integers, *, guarded: bool
+    ) -> Floats:
+        """`values`, for the models in `rows[codes]`."""
+        out, inputs = (
+            np.empty(len(codes)),
+            [(x, *x.inputs(columns, len(codes))) for x in self.parts],
+        )
+
+        def fill(span: slice) -> None:
+            for start in range(span.start, span.stop, _CHUNK):
+                chunk, llrs = slice(start, min(start + _CHUNK, span.stop)), []
+                for part, scores, encoded in inputs:
+                    effects = part.adjustment.effects(encoded, chunk)
+                    acquired = part.axis.acquired(scores[chunk])
+                    llr = part.read(acquired, codes[chunk], rows, effects[SHIFT])
+                    llrs.append(weighed(llr, effects))
+                out[chunk] = fused(self.subsets, llrs, guarded=guarded)
+
+        tables.in_threads(fill, len(out))
+        return out
+
+    def take(self, models: pd.Index) -> Self:
+        """These models alone, in this order."""
+        rows = np.append(self.models.get_indexer(models), -1)
+        return self._with(models, (part.curves[rows] for part in self.parts))
+
+    def updated(self, other: Self, *, average: bool = False) -> Self:
+        """With `other`'s models added or replaced, and if asked, its `average` model."""
+        kept = np.flatnonzero(~self.models.isin(other.models))
+        curves = (
+            np.concatenate(
+                [own.curves[kept], new.curves[:-1], (new if average else own).curves[-1:]]
+            )
+            for own, new in zip(self.parts, other.parts, strict=True)
+        )
+        return self._with(self.models[kept].append(other.models), curves)
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
+        """The settings and groups that `restore` reads."""
+        parts, subsets = [part.settings() for part in self.parts], list(map(asdict, self.subsets))
+        curves = ("system", "curve", "coefficient"), np.array([part.curves for part in self.parts])
+        group = storage.as_group({"id": self.models}).assign(curves=curves)
+        return {"parts": parts, "subsets": subsets}, {"combiner": group}
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], tree: xr.DataTree) -> Self:
+        group = tree["combiner"]
+        parts = list(map(System.restore, settings["parts"], np.asarray(group["curves"])))
+        subsets = [Subset(**subset) for subset in settings["subsets"]]
+        return cls(pd.Index(storage.as_frame(group)["id"]), parts, subsets)
+
+    def _with(self, models: pd.Index, curves: Iterable[np.ndarray]) -> Self:
+        parts = [replace(part, curves=own) for part, own in zip(self.parts, curves, strict=True)]
+        return replace(self, models=models, parts=parts)
+
+    def _is_ready(self, table: Any) -> bool:
+        """Whether a frame can be used as it is, which saves most of the time."""
+        if not (isinstance(table, pd.DataFrame) and table.columns.is_unique and "model" in table):
+            return False
+        return all(name in table and table[name].dtype.kind == "f" for name in self.systems)
+
+    def _read(self, source: Any, *, labelled: bool) -> pd.DataFrame:
+        source = source.compute() if is_dask(source) else source
+        return read_table(source, self.systems, labelled=labelled)
+
+    @cached_property
+    def _roster(self) -> Roster:
+        return Roster(self.models)
+
+
+def _undisplaced(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(score=frame[_DISPLACED]) if _DISPLACED in frame else frame
+
+
+def _require_covariates(part: System, frame: pd.DataFrame) -> None:
+    if (fitted := part.adjustment.cohort_size) and COHORT_SIZE in frame:
+        sizes = as_numbers(frame[COHORT_SIZE], COHORT_SIZE)
+        if (size := np.fmin.reduce(sizes, initial=fitted)) < LEAST_COHORT * fitted:
+            raise InputError(
+                f"These statistics come from a cohort of {size:,.0f}, and the fitted ones from "
+                f"{fitted:,.0f}. Attach the same cohort."
+            )
+    absent = [c.name for c in part.adjustment.covariates if c.name not in frame]
+    if absent and part.name in frame and frame[part.name].notna().any():
+        attach = (
+            "Add them with bn.cohort.attach (bayesnorm attach), for the same systems (--systems)"
+        )
+        remedy = attach if absent[0] in cohort_columns(part.name) else "Add it"
+        raise InputError(
+            f"This fit needs the column {some(absent)}, which the trials lack. {remedy}. An empty "
+            "cell is allowed, and counts against the trial."
+        )

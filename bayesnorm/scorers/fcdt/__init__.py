@@ -1,1 +1,0 @@
-"""The threshold surface of frame count dependent thresholding."""
