@@ -75,7 +75,7 @@ def fit(
     draws: int | None = None,
     chains: int | None = None,
     target_accept: float | None = None,
-    posterior: "ArvizData | None" = None,
+    posterior: ArvizData | None = None,
     gamma: float | None = None,
     gamma1_genuine: float | None = None,
     gamma2_genuine: float | None = None,
@@ -194,7 +194,7 @@ def build_model(
     bounds: tuple[float, float] | None = None,
     priors: Priors | Mapping[str, Any] | None = None,
     warp: bool = True,
-) -> "pm.Model":
+) -> pm.Model:
     """The PyMC model whose posterior `fit` samples, with the same arguments, for one system.
 
     Change it, sample it, and give the result to `fit` as `posterior`.

@@ -8,6 +8,14 @@ from dataclasses import replace
 from typing import Any
 
 from bayesnorm.model.diagnosis import Convergence, Diagnosis, Finding, sampling_finding
+from bayesnorm.normalizers.diagnosis import (
+    calibration,
+    identities,
+    models,
+    predictive,
+    priors,
+    sensitivity,
+)
 from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.scorers.fusion import Fusion
