@@ -1,30 +1,47 @@
 """Opening whatever a `save` wrote."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import xarray as xr
 
 from bayesnorm.arguments import FilePath
 from bayesnorm.errors import SavedFileError
 from bayesnorm.fcdt.fcdt import Fcdt
+from bayesnorm.fcdt.lookup import GridLookup
 from bayesnorm.fcdt.rule import FcdtRule
 from bayesnorm.io import storage
 from bayesnorm.io.files import is_netcdf
+from bayesnorm.migrations import migrated
 from bayesnorm.normalizers.bayes import BayesNormalizer
-from bayesnorm.normalizers.fused import FusedNormalizer
+from bayesnorm.normalizers.combiner import restore_raw_score
 from bayesnorm.normalizers.normalizer import Normalizer
+from bayesnorm.thresholds.lookup import Lookup
+from bayesnorm.thresholds.model_lookup import ModelLookup
+from bayesnorm.thresholds.model_threshold import ModelThreshold
 from bayesnorm.thresholds.threshold import Threshold
 
+
+def _threshold(
+    kind: type[Threshold], lookup: type[Lookup], settings: Any, tree: xr.DataTree
+) -> Threshold:
+    raw_score = restore_raw_score(settings["raw_score"], tree)
+    return kind.restore(lookup.restore(raw_score, settings["lookup"], tree), settings, tree)
+
+
 # A file names its kind, never a class, so loading runs no code of the file's choosing.
-KINDS: dict[str, type[Normalizer | Fcdt | FcdtRule | Threshold]] = {
-    "bayes-normalizer": BayesNormalizer,
-    "fused-normalizer": FusedNormalizer,
-    "classical-normalizer": Normalizer,
-    "fcdt": Fcdt,
-    "fcdt-rule": FcdtRule,
-    "threshold": Threshold,
+KINDS: dict[str, Callable[[Any, xr.DataTree], Normalizer | Fcdt | Threshold]] = {
+    "bayes-normalizer": BayesNormalizer.restore,
+    "classical-normalizer": Normalizer.restore,
+    "fcdt": Fcdt.restore,
+    "fcdt-rule": partial(_threshold, FcdtRule, GridLookup),
+    "threshold": partial(_threshold, ModelThreshold, ModelLookup),
 }
 
 
-def load(path: FilePath) -> Normalizer | Fcdt | FcdtRule | Threshold:
+def load(path: FilePath) -> Normalizer | Fcdt | Threshold:
     """Open a normaliser, threshold or FCDT fit that `save` wrote.
 
     Raises
@@ -39,10 +56,11 @@ def load(path: FilePath) -> Normalizer | Fcdt | FcdtRule | Threshold:
     'z'
     """
     kind, settings, tree, seen = storage.read(path)
-    if kind not in KINDS:
-        raise SavedFileError(f"{path} holds a {kind!r}, from a newer bayesnorm. Upgrade.")
     try:
-        loaded = KINDS[kind].restore(settings, tree)
+        kind, settings = migrated(kind, settings, tree)
+        if kind not in KINDS:
+            raise SavedFileError(f"{path} holds a {kind!r}, from a newer bayesnorm. Upgrade.")
+        loaded = KINDS[kind](settings, tree)
     except KeyError as error:
         raise SavedFileError(f"{path} is not a whole bayesnorm file: it lacks {error}.") from error
     if isinstance(loaded, Normalizer | Fcdt):
@@ -58,4 +76,4 @@ def may_have_later_enrolments(path: FilePath) -> bool:
         kind, settings, *_ = storage.read(path)
     except SavedFileError:
         return True
-    return kind.endswith("normalizer") and settings["origin"].get("updated", True)  # or format 1
+    return kind.endswith("normalizer") and settings["origin"].get("updated", True)

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 import bayesnorm as bn
 from bayesnorm.display import aligned
-from bayesnorm.scorers.calibration import fit_logistic
+from bayesnorm.model.logistic import fit_logistic
 from bayesnorm.trials import is_genuine
 from benchmarks.corpus import normalisation_sets
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "bayesnorm"
 LAYERS = [
-    "errors arguments constants display gmm jit",
+    "errors arguments constants display jit",
     "io",
     "trials",
     "data",
     "model inference metrics simulation cohort",
     "thresholds embeddings",
-    "normalizers fcdt scorers",
+    "normalizers fcdt",
     "loading migrations plots",
     "comparison planning reporting",
     "cli __main__",

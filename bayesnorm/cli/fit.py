@@ -45,7 +45,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import bayesnorm as bn
     from bayesnorm.normalizers.bayes import BayesNormalizer
-    from bayesnorm.normalizers.fused import FusedNormalizer
 
     options.check_output(arguments)
     _spare_enrolments(arguments)
@@ -66,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
     if isinstance(norm, BayesNormalizer):
         result["convergence"] = vars(norm.convergence)
         lines.append(f"Converged: {norm.convergence}.")
-    if isinstance(norm, FusedNormalizer):
+    if isinstance(norm, BayesNormalizer) and "systems" in norm.provenance:
         result["weights"] = norm.weights.to_dict()
         lines.append(f"Scoring needs the columns model, {', '.join(norm.columns)}.")
     lines += [f"Set aside: {count:,} {why}." for why, count in result["set_aside"].items()]

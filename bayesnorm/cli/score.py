@@ -41,8 +41,6 @@ def run(arguments: argparse.Namespace) -> None:
     options.check_output(arguments, arguments.fit, arguments.threshold)
     normalizer, threshold = _load(arguments)
     counts: Counter[str] = Counter()
-    # An FCDT rule has a threshold for every model, known or not.
-    unknown = {} if hasattr(threshold, "at") else {"unknown": arguments.unknown}
     systems = reading.systems_of(threshold if normalizer is None else normalizer)
 
     def results_of(trials: "pd.DataFrame") -> dict[str, Any]:
@@ -52,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
         if normalizer is not None:
             results["normalized"] = normalizer.normalize(trials, unknown=arguments.unknown)
         if threshold is not None:
-            results["accepted"] = threshold.accepts(trials, **unknown)
+            results["accepted"] = threshold.accepts(trials, unknown=arguments.unknown)
             counts.update(n_accepted=int(results["accepted"].sum()))
         return results
 
@@ -79,9 +77,10 @@ def _load(arguments: argparse.Namespace) -> tuple[Any, Any]:
     """The normaliser and the threshold, either of which may be absent."""
     from bayesnorm.fcdt import Fcdt
     from bayesnorm.loading import load
+    from bayesnorm.thresholds.threshold import Threshold
 
     first = load(arguments.fit)
-    if hasattr(first, "accepts"):
+    if isinstance(first, Threshold):
         if arguments.threshold:
             raise InputError(f"{arguments.fit} is a threshold already. Leave out --threshold.")
         return None, first
@@ -92,8 +91,8 @@ def _load(arguments: argparse.Namespace) -> tuple[Any, Any]:
                 f"`bayesnorm fcdt {arguments.fit} --fmr 1% --rule rule.nc`."
             )
         return first, None
-    threshold: Any = load(arguments.threshold)
-    if not hasattr(threshold, "accepts"):
+    threshold = load(arguments.threshold)
+    if not isinstance(threshold, Threshold):
         raise InputError(
             f"{arguments.threshold} is not a threshold. `bayesnorm threshold` makes one."
         )

@@ -14,9 +14,9 @@ from bayesnorm.data.columns import ONE_SYSTEM, cohort_columns, other_columns
 from bayesnorm.data.covariates import design, learn_covariates
 from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import InputError
+from bayesnorm.model.logistic import fit_fusion
 from bayesnorm.normalizers.fit import fit
 from bayesnorm.normalizers.normalizer import Normalizer
-from bayesnorm.scorers.calibration import fit_fusion
 from bayesnorm.trials import is_genuine
 
 COHORT_METHODS = ("t", "s", "as")

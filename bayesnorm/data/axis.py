@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesnorm.arguments import Flags, Floats
 from bayesnorm.errors import InputError
+from bayesnorm.io.onnx import Graph, Value
 
 # Far beyond any real score, yet its square is finite.
 HUGE = 1e100
@@ -70,6 +71,14 @@ class Axis:
             scores = np.where(np.clip(scores, *self.bounds) == scores, scores, np.nan)
         return scores
 
+    def acquired_in(self, graph: Graph, column: str) -> tuple[Value, Value]:
+        """`acquired` for an input of an ONNX graph: its scores, and which of them count."""
+        score, (low, high) = graph.input(column, float), self.bounds or (-np.inf, np.inf)
+        known = (score >= float(low)) & (score <= float(high)) & (score.then("Abs") < np.inf)
+        for code in self.placeholders:
+            known &= ~score.equals(float(code))
+        return known.choose(score, 0.0), known
+
     @classmethod
     def restore(cls, settings: dict[str, Any]) -> Self:
         given: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in settings.items()}
@@ -93,6 +102,15 @@ class Axis:
 
     def standard(self, scores: Floats) -> Floats:
         return (np.clip(self.similarity(scores), -HUGE, HUGE) - self.centre) / self.unit
+
+    def standard_in(self, score: Value) -> Value:
+        """`standard`, as nodes of an ONNX graph."""
+        if self.bounds:
+            low, high = self.bounds
+            inside = score.clipped(low, min(high, HUGE))
+            below = (high - inside).at_least(self.margins[1]) if high < np.inf else 1.0
+            score = ((inside - low).at_least(self.margins[0]) / below).then("Log")
+        return ((score * float(self.sign) - self.centre) / self.unit).clipped(-HUGE, HUGE)
 
     def score(self, standard: Floats) -> Floats:
         """The inverse of `standard`."""

@@ -82,6 +82,8 @@ class Block:
 
     def rescored(self, scores: Floats) -> "Block":
         """The same records with these scores."""
+        if np.array_equal(scores, self.records["score"], equal_nan=True):
+            return self
         records = self.records.copy()
         records["score"] = scores
         return Block(records)

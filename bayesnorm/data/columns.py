@@ -22,6 +22,8 @@ from bayesnorm.trials.values import is_no_number, is_number, mostly, read_number
 ONE_SYSTEM = ("score",)
 COHORT_STATISTICS = ("cohort_mean", "cohort_sd", "cohort_top")
 COHORT_SIZE = "cohort_size"
+SIZES = ("password_length", "training_frames")
+
 # Statistics of fewer than this share of the usual cohort's scores are not like the fitted ones.
 LEAST_COHORT = 0.75
 MOST_SYSTEMS = 16
@@ -71,7 +73,7 @@ def read_table(source: Any, systems: Sequence[str], *, labelled: bool) -> pd.Dat
 
 def scores_and_models(table: Any, distance: bool) -> tuple[pd.Series, pd.Series]:
     """Those of a table of one system's trials, row for row."""
-    if isinstance(table, Real | np.ndarray) and np.asarray(table).dtype.names is None:
+    if are_scores(table):
         raise InputError("Give each score's model too, or one table of trials.")
     trials = read_table(table, ONE_SYSTEM, labelled=False)
     check_direction(trials, distance=distance)
@@ -179,3 +181,18 @@ def read_log(source: Any, **options: Any) -> pd.DataFrame:
         if "label" in trials and trials["label"].notna().all():
             return as_trials(trials)  # spares reading a file twice
     return as_trials(source, **options)
+
+
+def sizes_of(trials: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Each trial's password length and training frames."""
+    length, frames = (trials[name].to_numpy() for name in SIZES)
+    return length, frames
+
+
+def are_scores(given: Any) -> bool:
+    """Whether `given` is plain numbers, rather than a table of trials."""
+    if isinstance(given, list | tuple):
+        return all(isinstance(x, Real) for x in given)
+    if isinstance(given, np.ndarray | pd.Series):
+        return given.dtype.kind in "biuf"
+    return isinstance(given, Real)

@@ -14,6 +14,7 @@ import pandas as pd
 from bayesnorm.arguments import Floats, Integers, some
 from bayesnorm.data.columns import as_numbers
 from bayesnorm.errors import InputError
+from bayesnorm.io.onnx import Graph, Value
 from bayesnorm.jit import jit
 from bayesnorm.trials import as_ids
 
@@ -80,6 +81,16 @@ class Numeric:
         scale = self.centre, self.unit, self.low, self.high
         _add_numeric(self._transformed(numbers), *scale, effects, out[0], out[1], out[2], out[3])
 
+    def effects_in(self, graph: Graph, effects: Floats) -> list[Value]:
+        """What `add_effects` adds, as nodes of an ONNX graph."""
+        number = graph.input(self.name, float)
+        term = ((number.then("Log") if self.log else number) - self.centre) / self.unit
+        usable = (term >= self.low - MARGIN) & (term <= self.high + MARGIN)
+        term = term.then("IsNaN").choose(0.0, term).clipped(-FARTHEST, FARTHEST)
+        held = term.clipped(self.low, self.high)
+        shift, *others = (usable.choose(held * weight, worst) for weight, worst in effects.T)
+        return [shift.at_least(term * effects[0, SHIFT]), *others]
+
     def _transformed(self, numbers: Floats) -> Floats:
         if not self.log:
             return numbers
@@ -127,6 +138,10 @@ class Categorical:
 
     def add_effects(self, codes: Integers, effects: Floats, out: Floats) -> None:
         _add_rows(codes, effects, out)
+
+    def effects_in(self, graph: Graph, effects: Floats) -> list[Value]:
+        code = graph.input(self.name, object).among(self.levels, len(self.levels))
+        return [code.into(column) for column in effects.T]
 
 
 Covariate = Numeric | Categorical

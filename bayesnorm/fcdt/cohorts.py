@@ -8,12 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, some
+from bayesnorm.data.columns import SIZES, sizes_of
 from bayesnorm.data.records import Keys, hashed, mixed
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.grid import require_in_range
 from bayesnorm.fcdt.replay import LOWEST, nearest_node
 from bayesnorm.fcdt.scorer import Surfaces
-from bayesnorm.fcdt.trials import SIZES, UNSEEN, sizes_of
+from bayesnorm.fcdt.trials import UNSEEN
 from bayesnorm.io import storage
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.repeats import SeenTrials

@@ -1,37 +1,29 @@
 """Thresholds of their own for enrolled models, cut on the development models' replays."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Floats, Integers
-from bayesnorm.data.records import mixed
-from bayesnorm.errors import InsufficientDataError
-from bayesnorm.fcdt import stages
+from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.data.columns import sizes_of
+from bayesnorm.data.records import Keys, hashed, mixed
 from bayesnorm.fcdt.cohorts import Cohorts
-from bayesnorm.fcdt.lookup import GridLookup, OwnCuts
 from bayesnorm.fcdt.replay import PREDICTION, Replay
 from bayesnorm.fcdt.scorer import Surfaces
-from bayesnorm.fcdt.setting import drift
 from bayesnorm.fcdt.surface import coordinates
-from bayesnorm.fcdt.trials import sizes_of
-from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
+from bayesnorm.thresholds.cuts import Cuts
 from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.later_users import replay_cuts
+from bayesnorm.thresholds.lookup import Promise
+from bayesnorm.thresholds.repeats import SeenTrials
 
 # With this much more in log frames, a third, the cohort's scores are wholly of an earlier stage.
 _LATER = 0.29
-
-
-class Promise(NamedTuple):
-    """What a rule was asked for, what it takes the people to be, and the surface's `cuts`."""
-
-    aim: Aim
-    assume_independent: bool
-    same_people: bool
-    cuts: Cuts
 
 
 class _Replays(NamedTuple):
@@ -50,69 +42,82 @@ class _Replays(NamedTuple):
 _found: WeakKeyDictionary[Replay, dict[Any, _Replays]] = WeakKeyDictionary()
 
 
-def extended(
-    lookup: GridLookup, promise: Promise, cohorts: Cohorts, surfaces: Surfaces
-) -> GridLookup:
-    """`lookup` with the models of `cohorts`, and those of its own that the fit never had."""
-    new, old = _with_models(lookup, promise, cohorts, surfaces), lookup.own
-    if old is None:
-        return new
-    known = np.r_[cohorts.rows["model_hash"].to_numpy(), cohorts.forgotten]
-    if not (others := ~old.models["hash"].isin(known).to_numpy()).any():
-        return new
-    parts = [OwnCuts(old.models[others], old.offsets[others]), *filter(None, [new.own])]
-    models, offsets = pd.concat([x.models for x in parts]), [x.offsets for x in parts]
-    return replace(new, own=OwnCuts(models, np.concatenate(offsets)))
+@dataclass(frozen=True, eq=False)
+class EnrolledModels:
+    """The models that a rule for one `site` can give cuts of their own, as `Enrolled`.
+
+    `stages` are their rows of the fit's `Cohorts`, each with the size of the replayed `cohort` that
+    it counts as. `known` has the hashes of all models that the fit has or has dropped.
+    """
+
+    surfaces: Surfaces
+    site: str
+    stages: pd.DataFrame
+    known: Keys
+
+    @classmethod
+    def of(cls, surfaces: Surfaces, site: str, cohorts: Cohorts) -> Self:
+        rows = cohorts.at(site, surfaces).rows
+        known = np.r_[rows["model_hash"].to_numpy(), cohorts.forgotten]
+        size = np.zeros(0, int)
+        if len(rows):
+            size = surfaces.replay.size_for(rows["people"].to_numpy(), rows["trials"].to_numpy())
+        return cls(surfaces, site, rows.assign(cohort=size)[size > 0], known)
+
+    @cached_property
+    def _factorized(self) -> tuple[Integers, np.ndarray]:
+        return pd.factorize(self.stages["model"].to_numpy())
+
+    @property
+    def codes(self) -> Integers:
+        """Each stage's position in `models`."""
+        return self._factorized[0]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Each model's `password_length`, largest `cohort`, and `fingerprint`."""
+        (codes, names), rows = self._factorized, self.stages
+        fingerprint, cohort = np.zeros(len(names), np.uint64), np.zeros(len(names), int)
+        numbers = (rows[name].to_numpy() for name in ("stage_key", "low", "high", "cohort"))
+        np.add.at(fingerprint, codes, mixed(*numbers))
+        np.maximum.at(cohort, codes, rows["cohort"].to_numpy())
+        length = np.bincount(codes, rows["password_length"]) / np.bincount(codes)
+        columns = {"password_length": length, "cohort": cohort, "fingerprint": fingerprint}
+        return pd.DataFrame(columns, pd.Index(names, object, name="model"))
+
+    @property
+    def models(self) -> pd.Index:
+        return self.table.index
+
+    @property
+    def fingerprints(self) -> Keys:
+        return self.table["fingerprint"].to_numpy()
+
+    def speaks_for(self, models: pd.Index) -> Flags:
+        return pd.Index(hashed(models)).isin(self.known)
+
+    def take(self, rows: Integers) -> Self:
+        return replace(self, stages=self.stages[np.isin(self.codes, rows)])
+
+    def seen(self) -> SeenTrials:
+        return Cohorts(self.stages).seen()
 
 
-def _with_models(
-    lookup: GridLookup, promise: Promise, cohorts: Cohorts, surfaces: Surfaces
-) -> GridLookup:
-    """`lookup` for these models alone. Those whose scores are unchanged keep their cuts."""
-    rows = cohorts.rows
-    if len(rows):
-        size = surfaces.replay.size_for(rows["people"].to_numpy(), rows["trials"].to_numpy())
-        rows = rows.assign(cohort=size)[size > 0]
-    if not len(rows):
-        return replace(lookup, own=None)
-    codes, names = pd.factorize(rows["model"].to_numpy())
-    fingerprint = np.zeros(len(names), np.uint64)
-    numbers = (rows[name].to_numpy() for name in ("stage_key", "low", "high", "cohort"))
-    np.add.at(fingerprint, codes, mixed(*numbers))
-    cohort = np.zeros(len(names), int)
-    np.maximum.at(cohort, codes, rows["cohort"].to_numpy())
-    length = np.bincount(codes, rows["password_length"]) / np.bincount(codes)
-    columns = {"password_length": length, "cohort": cohort, "fingerprint": fingerprint}
-    columns["hash"] = np.zeros_like(fingerprint)
-    columns["hash"][codes] = rows["model_hash"].to_numpy()
-    models = pd.DataFrame(columns, pd.Index(names, object, name="model"))
-
-    changed = np.ones(len(names), bool)
-    if lookup.own is None:
-        offsets = np.zeros((len(names), len(lookup.groups) + 1, len(lookup.cuts.y)))
-    else:
-        before = pd.Index(lookup.own.models["fingerprint"]).get_indexer(fingerprint)
-        changed, offsets = before < 0, lookup.own.offsets[before]
-    if changed.any():
-        chosen = np.flatnonzero(changed[codes])
-        chosen = chosen[np.argsort(codes[chosen], kind="stable")]
-        given = Cohorts(rows.iloc[chosen]), codes[chosen], length[changed]
-        offsets[changed] = _offsets(*given, lookup, promise, surfaces)
-    findings = _with_fnmr(lookup, promise, int(np.bincount(cohort).argmax()), surfaces)
-    return replace(lookup, own=OwnCuts(models, offsets), findings=findings)
-
-
-def _offsets(
-    cohorts: Cohorts,
-    model: Integers,
-    length: Floats,
-    lookup: GridLookup,
+def offsets_of(
+    enrolled: EnrolledModels,
     promise: Promise,
-    surfaces: Surfaces,
+    groups: Sequence[str],
 ) -> Floats:
-    """At each node a model takes the stage whose cohort tells most. Rows come sorted by `model`."""
-    replay, scorer, nodes = surfaces.replay, surfaces.scorer(lookup.site), lookup.cuts.y
-    mean, sd = (x[:, None] for x in cohorts.summaries(lookup.site, surfaces))
+    """How far each model's cuts lie from the surface's, by model, group and node of y.
+
+    At each node, a model takes the stage whose cohort scores tell most about that node.
+    """
+    surfaces, length = enrolled.surfaces, enrolled.table["password_length"].to_numpy()
+    order = np.argsort(enrolled.codes, kind="stable")
+    cohorts, model = Cohorts(enrolled.stages.iloc[order]), enrolled.codes[order]
+    replay, scorer = surfaces.replay, surfaces.scorer(enrolled.site)
+    nodes = scorer.grid.y
+    mean, sd = (x[:, None] for x in cohorts.summaries(enrolled.site, surfaces))
     y = coordinates(*sizes_of(cohorts.rows))[1]
     above = np.minimum(nodes.searchsorted(y), len(nodes) - 1)
     gap = np.maximum(nodes - nodes[above, None], 0)
@@ -121,13 +126,13 @@ def _offsets(
     share = np.clip(1 + (nodes - nodes[np.maximum(above - 1, 0), None]) / _LATER, 0, 1)
 
     level, spread, worth = np.zeros((3, *gap.shape))
-    ends = np.zeros((len(y), 2, len(lookup.groups) + 1))
+    ends = np.zeros((len(y), 2, len(groups) + 1))
     raise_only = np.zeros(len(y), bool)
     for size, rows in cohorts.rows.groupby("cohort").indices.items():
         pooling, found = replay.at(size).pooling, _replays(replay, size, promise)
         level[rows], spread[rows] = pooling.predict(mean[rows], sd[rows], gap[rows])
         ends[rows] = [
-            _layers(each, lookup) for each in (found.same_stage, found.later or found.same_stage)
+            each.for_groups(groups) for each in (found.same_stage, found.later or found.same_stage)
         ]
         # A cohort below all of the development's is more likely a bad recording than a safe model.
         raise_only[rows] = found.raise_only | (mean[rows, 0] < pooling.lowest)
@@ -141,7 +146,7 @@ def _offsets(
     best = np.maximum.reduceat(np.where(worth == most, np.arange(len(y))[:, None], 0), starts)
     cell, sizes = (best, np.arange(len(nodes))), (length[:, None], np.outer(length, np.exp(nodes)))
     offsets = []
-    for layer, general in enumerate(_layers(promise.cuts, lookup)):
+    for layer, general in enumerate(promise.cuts.for_groups(groups)):
         same, stale = ends[best, 0, layer], ends[best, 1, layer]
         deviate = level[cell] + spread[cell] * (same + later[cell] * (stale - same))
         # However little a cohort counts, half of it, or of all impostors, must never pass.
@@ -153,76 +158,41 @@ def _offsets(
     return np.stack(offsets, axis=1)
 
 
-def _layers(cuts: Cuts, lookup: GridLookup) -> list[float]:
-    return [*(cuts.by_group.get(name, cuts.value) for name in lookup.groups), cuts.value]
+def replayed_shifts(replay: Replay, size: int, promise: Promise) -> tuple[Evidence, Floats]:
+    """The genuine trials under cohorts of `size`, and how much stricter each one's cut then is.
+
+    The trials are valued by their strictness, as the shifts are.
+    """
+    found, trials, by = _replays(replay, size, promise), replay.at(size).same_stage, promise.aim.by
+    trials = trials.take(trials.genuine)
+    level, spread, strictness = (trials.columns[name].to_numpy() for name in PREDICTION)
+    own = replay.deviates.strictness(level + spread * found.same_stage.of(trials, by))
+    shift = np.maximum(own - promise.cuts.of(trials, by), 0 if found.raise_only else -np.inf)
+    return trials.with_values(strictness), shift
 
 
 def _replays(replay: Replay, size: int, promise: Promise) -> _Replays:
-    known, key = _found.setdefault(replay, {}), (size, *promise[:-1])
-    if key not in known:
-        replayed = replay.at(size)
-        same_stage, later = (
-            _cuts(trials, replay, size, promise) for trials in (replayed.same_stage, replayed.later)
-        )
-        general = replay.deviates.of(np.array(promise.cuts.value))
-        if same_stage is None:
-            known[key] = _Replays(promise.cuts, promise.cuts, raise_only=True)
-        else:
-            pays = bool(replayed.pooling.rest() * same_stage[1].value < general)
-            known[key] = _Replays(same_stage[pays], later[pays] if later else None, not pays)
-    return known[key]
-
-
-def _cuts(
-    trials: Evidence | None, replay: Replay, size: int, promise: Promise
-) -> tuple[Cuts, Cuts] | None:
-    """The cuts that just meet the target, and those that keep the promise; None if unsupported."""
-    if trials is None:
-        return None
-    design = {name: getattr(promise, name) for name in ("assume_independent", "same_people")}
-    evidence, aim = trials.assuming(**design), promise.aim
-    try:
-        middle, bound = (find_cuts(evidence, x) for x in (replace(aim, confidence=0.5), aim))
-    except InsufficientDataError:
-        return None
-    # All models will share a cohort, whose chance adds to that of the development people.
-    shared = replay.shared_error(replay.at(size), middle.value, aim.confidence)
-    return middle, _widened(bound, middle, shared, aim)
-
-
-def _widened(bound: Cuts, middle: Cuts, shared: float, aim: Aim) -> Cuts:
-    """`bound`, with the `shared` error added in quadrature to each cut's margin."""
-
-    def widened(cut: float, centre: float) -> float:
-        margin = max(cut - centre, 0)
-        return cut - margin + float(np.hypot(margin, shared))
-
-    by_group = {
-        name: widened(cut, middle.by_group.get(name, cut)) for name, cut in bound.by_group.items()
+    known, key = _found.setdefault(replay, {}), (size, promise.aim, promise.unit)
+    if key in known:
+        return known[key]
+    replayed, aim = replay.at(size), promise.aim
+    design = {
+        "assume_independent": promise.unit == "trials",
+        "same_people": promise.unit == "models",
     }
-    value = max([widened(bound.value, middle.value), *by_group.values()])
-    return replace(
-        bound, value=value, by_group=dict.fromkeys(by_group, value) if aim.one_cut else by_group
-    )
-
-
-def _with_fnmr(
-    lookup: GridLookup, promise: Promise, size: int, surfaces: Surfaces
-) -> dict[str, Any]:
-    """The look-up's findings, with the FNMR of models that have a cohort of the usual `size`."""
-    known = lookup.findings.get("fnmr_by_stage", [])
-    if not known or any(row["cohort"] == size for row in known):
-        return lookup.findings
-    replay, scorer, by = surfaces.replay, surfaces.scorer(lookup.site), promise.aim.by
-    found, replayed = _replays(replay, size, promise), replay.at(size)
-    trials = replayed.same_stage.take(replayed.same_stage.genuine)
-    sizes, general = sizes_of(trials.columns), promise.cuts.of(trials, by)
-    level, spread, strictness = (trials.columns[name].to_numpy() for name in PREDICTION)
-    own = replay.deviates.strictness(level + spread * found.same_stage.of(trials, by))
-    limits = lookup.at(*sizes, group=lookup.labels(trials.columns))
-    shift = np.maximum(own - general, 0 if found.raise_only else -np.inf)
-    margin = strictness - scorer.strictness(limits, *sizes) - shift
-    rows = stages.fnmr_by_stage(
-        replace(trials, value=margin, drift=drift(trials)), promise.aim, size
-    )
-    return lookup.findings | {"fnmr_by_stage": [x for x in known if not x["cohort"]] + rows}
+    stages = [x and x.assuming(**design) for x in (replayed.same_stage, replayed.later)]
+    shared = partial(replay.shared_error, replayed, confidence=aim.confidence)
+    bounds = [replay_cuts(x, aim, shared_error=shared) if x else None for x in stages]
+    found = _Replays(promise.cuts, promise.cuts, raise_only=True)
+    if bounds[0]:
+        general = replay.deviates.of(np.array(promise.cuts.value))
+        pays = replayed.pooling.rest() * bounds[0].value < general
+        if not pays:  # the cuts that just meet the target then do, as the surface's still apply
+            middle = replace(aim, confidence=0.5)
+            bounds = [
+                replay_cuts(x, middle) if x and bound else None
+                for x, bound in zip(stages, bounds, strict=True)
+            ]
+        found = _Replays(bounds[0] or promise.cuts, bounds[1], raise_only=not pays)
+    known[key] = found
+    return found

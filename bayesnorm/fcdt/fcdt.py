@@ -16,9 +16,8 @@ from bayesnorm.fcdt import fit
 from bayesnorm.fcdt.cohorts import Cohorts
 from bayesnorm.fcdt.diagnosis import diagnose
 from bayesnorm.fcdt.grid import paired
-from bayesnorm.fcdt.rule import FcdtRule
+from bayesnorm.fcdt.rule import FcdtRule, set_rule
 from bayesnorm.fcdt.scorer import Surfaces, SurfaceScorer
-from bayesnorm.fcdt.setting import set_rule
 from bayesnorm.fcdt.surface import probit
 from bayesnorm.io import storage
 from bayesnorm.model.diagnosis import Diagnosis
@@ -130,7 +129,7 @@ class Fcdt:
         return self.cohorts.models
 
     @property
-    def fingerprint(self) -> str:
+    def population(self) -> str:
         """A hash of the surface, which tells this fit from any other. Enrolment leaves it alone."""
         return self.surfaces.fingerprint
 
@@ -139,7 +138,7 @@ class Fcdt:
         """What the fit was made from, in JSON's types."""
         summaries = [site.summary for site in self.surfaces.measured.values()]
         return {
-            "population": self.fingerprint,
+            "population": self.population,
             "sites": list(self.sites),
             "impostor_trials": sum(int(summary["trials"]) for summary in summaries),
             "people": sum(int(summary["people"]) for summary in summaries),
@@ -253,7 +252,7 @@ class Fcdt:
             "assume_independent": bool(assume_independent or self.assume_independent),
             "same_people": bool(same_people),
         }
-        rule = FcdtRule(set_rule(self.surfaces, self.surfaces.name(site), aim, design, level))
+        rule = set_rule(self.surfaces, self.surfaces.name(site), aim, design, level)
         return rule.extend(self) if len(self.cohorts.rows) else rule
 
     def enroll(self, trials: Any, *, site: str | None = None, replace: bool = False) -> Self:

@@ -16,12 +16,13 @@ import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.data import columns, thinning
+from bayesnorm.data.columns import SIZES, sizes_of
 from bayesnorm.data.records import Keys, mixed
 from bayesnorm.errors import InsufficientDataError
 from bayesnorm.fcdt import surface
 from bayesnorm.fcdt.grid import require_in_range
 from bayesnorm.fcdt.surface import COMMON, LOCATION, PIVOT, SCALE, SKEW, TERMS, Axes
-from bayesnorm.fcdt.trials import SIZES, Impostors, nested_bins, sizes_of
+from bayesnorm.fcdt.trials import Impostors, nested_bins
 from bayesnorm.thresholds.evidence import Evidence
 
 LEVELS = np.array([0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002, 0.0001])
@@ -232,11 +233,11 @@ def sample(evidence: Evidence) -> tuple[xr.Dataset, xr.Dataset]:
     """
     impostor = ~evidence.genuine
     person = evidence.person * (evidence.people_known | evidence.genuine)
-    keys, weight = mixed(evidence.trial, person), np.zeros(len(evidence))
-    for rows, sign in ((np.flatnonzero(impostor), -1), (np.flatnonzero(~impostor), 1)):
-        most = thinning.KEPT_TAIL if len(rows) > thinning.WHOLE_CLASS else np.inf
-        chosen, stands_for = thinning.thinned([sign * evidence.value[rows]], most, keys[rows])
-        weight[rows[chosen]] = stands_for
+    keys, kept = (
+        mixed(evidence.trial, person),
+        thinning.always_kept(np.bincount(evidence.genuine, None, 2)),
+    )
+    weight = thinning.sample_weights([evidence.value], evidence.genuine, kept, keys)
 
     place = (keys >> np.uint64(63)).astype(np.int32)  # a genuine trial may have either cohort
     place[impostor] = _places(evidence.take(impostor))
@@ -252,14 +253,6 @@ def sample(evidence: Evidence) -> tuple[xr.Dataset, xr.Dataset]:
     others = columns.other_columns(evidence.columns.drop(columns=list(SIZES)).iloc[rows])
     trials = xr.Dataset({name: ("trial", array[rows]) for name, array in arrays.items()})
     return trials, columns.as_group(pd.DataFrame(others))
-
-
-def upgraded(trials: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
-    """The `sample` of a fit of format 1, which kept no scores, sizes or genuine trials."""
-    lacking = {"genuine": False, "in_cohort": False, "place": 0}
-    filled = lacking | dict.fromkeys(("score", *SIZES), np.nan)
-    arrays = {name: ("trial", np.full(trials.sizes["trial"], x)) for name, x in filled.items()}
-    return trials.assign(arrays), columns.as_group(pd.DataFrame())
 
 
 def as_evidence(samples: Iterable[tuple[xr.Dataset, xr.Dataset]]) -> Evidence:

@@ -14,8 +14,9 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.data.columns import sizes_of
 from bayesnorm.fcdt import surface
-from bayesnorm.fcdt.trials import sizes_of
+from bayesnorm.model.pooling import between_variance
 from bayesnorm.thresholds.evidence import Evidence
 
 COHORT_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -226,10 +227,10 @@ def _log_spread(sd: Floats) -> Floats:
 def _between(values: pd.Series, groups: pd.Series) -> tuple[float, int]:
     """The variance between groups, by one-way analysis of variance, and how many there are."""
     cells = values.groupby(groups)
-    means, count = cells.transform("mean"), cells.ngroups
-    within = ((values - means) ** 2).sum() / max(len(values) - count, 1)
-    between = means.var(ddof=0) * count / max(count - 1, 1) - within * count / len(values)
-    return max(float(between), 0), count
+    sizes, count = cells.size().to_numpy(), cells.ngroups
+    within = ((values - cells.transform("mean")) ** 2).sum() / max(len(values) - count, 1)
+    deviation = (cells.mean().to_numpy() - values.mean()) * np.sqrt(count / max(count - 1, 1))
+    return between_variance(deviation, within / sizes, sizes, least=0), count
 
 
 def _through(values: Floats, knots: Floats, levels: Floats) -> Floats:

@@ -11,37 +11,43 @@ import xarray as xr
 
 from bayesnorm.arguments import Floats, some
 from bayesnorm.data.axis import Axis
+from bayesnorm.data.columns import sizes_of
+from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import InputError, RefusalError
 from bayesnorm.fcdt import surface
 from bayesnorm.fcdt.grid import Grid, Table
-from bayesnorm.fcdt.measure import Measurement, as_evidence, upgraded
+from bayesnorm.fcdt.measure import Measurement, as_evidence
 from bayesnorm.fcdt.replay import Replay
 from bayesnorm.fcdt.surface import TERMS, Axes
-from bayesnorm.fcdt.trials import UNSEEN, sizes_of
+from bayesnorm.fcdt.trials import UNSEEN, sized_trials
 from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.scorer import RawScore
 
 
 @dataclass(frozen=True, eq=False)
 class SurfaceScorer:
-    """One site's surface. Its `evidence` may be that of several sites."""
+    """One site's surface as a `Scorer`. Its `evidence` may be that of several sites.
+
+    A trial's value is its strictness: the probit of the strictest target that would accept it.
+    """
 
     axes: surface.Axes
     grid: Grid
     evidence: Evidence
     axis: Axis
 
-    @property
-    def distance(self) -> bool:
-        return self.axis.distance
+    gives_llr = False
 
-    def values(self, trials: pd.DataFrame) -> Floats:
-        return self.strictness(self.axis.acquired(trials["score"].to_numpy()), *sizes_of(trials))
+    @property
+    def raw_score(self) -> RawScore:
+        return RawScore(self.axis)
+
+    def values(self, trials: pd.DataFrame, unknown: Unknown = "error") -> Floats:
+        sizes = sizes_of(sized_trials(trials, labelled=False))
+        return self.strictness(self.axis.acquired(trials["score"].to_numpy()), *sizes)
 
     def held_out(self) -> Evidence:
         return self.evidence
-
-    def raw_cuts(self, value: float) -> Floats:
-        return self.table(self.grid.centre(value)).values[0]
 
     def strictness(self, scores: Floats, length: Any, frames: Any) -> Floats:
         """The value of raw scores at these sizes."""
@@ -53,11 +59,11 @@ class SurfaceScorer:
         """The inverse of `strictness`."""
         location, log_scale = self.axes.shape(self.grid.estimate, length, frames)
         bent = surface.bend(values - surface.PIVOT, self.grid.estimate[surface.SKEW])
-        return self.axes.raw(location + np.exp(log_scale) * bent, self.distance)
+        return self.axes.raw(location + np.exp(log_scale) * bent, self.axis.distance)
 
     def table(self, standard: Floats) -> Table:
         """Standardised thresholds on the grid, as a look-up in the matcher's units."""
-        return Table(self.grid.x, self.grid.y, self.axes.raw(standard, self.distance))
+        return Table(self.grid.x, self.grid.y, self.axes.raw(standard, self.axis.distance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +83,17 @@ class Surfaces:
     ) -> Self:
         # The draws are the same in any unit and direction, which a rule is not.
         units = repr((axes.offset, axes.unit, axis.distance)).encode()
-        return cls(axis, axes, measured, idata, _fingerprint(idata, units))
+        draws = idata["posterior"]["coefficients"].to_numpy().tobytes()
+        return cls(axis, axes, measured, idata, sha256(draws + units).hexdigest()[:16])
 
     @property
     def pooled(self) -> bool:
         return len(self.measured) > 1
+
+    @property
+    def keeps_scores(self) -> bool:
+        """Whether the held-out trials have their raw scores and sizes, besides their strictness."""
+        return not any(site.residuals["score"].isnull().any() for site in self.measured.values())
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -90,12 +102,11 @@ class Surfaces:
 
     @cached_property
     def replay(self) -> Replay:
-        kept = as_evidence((x.residuals, x.columns) for x in self.measured.values())
-        if np.isnan(kept.score).any():
+        if not self.keeps_scores:
             raise RefusalError(
-                "This fit comes from an older release, which kept too little of its trials to "
-                "judge enrolled models on. Fit again."
+                "This fit kept too little of its trials to judge enrolled models on. Fit again."
             )
+        kept = as_evidence((x.residuals, x.columns) for x in self.measured.values())
         return Replay(kept, self.axes.nodes()[1])
 
     def name(self, site: str | None) -> str:
@@ -126,7 +137,7 @@ class Surfaces:
     def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         settings = {
             "axis": asdict(self.axis),
-            "axes": self.axes.settings(),
+            "axes": asdict(self.axes),
             "sites": list(self.measured),
             "fingerprint": self.fingerprint,
         }
@@ -145,12 +156,7 @@ class Surfaces:
         measured = {}
         for number, name in enumerate(settings["sites"]):
             parts = {k: group.to_dataset() for k, group in tree[f"site{number}"].children.items()}
-            if tree.attrs["bayesnorm_format"] == 1:
-                parts["residuals"], parts["columns"] = upgraded(parts["residuals"])
             measured[name] = Measurement(*(parts[part.name] for part in fields(Measurement)))
-        if tree.attrs["bayesnorm_format"] == 1:
-            axis = {"distance": settings["distance"]}
-            settings = settings | {"axis": axis, "fingerprint": _fingerprint(idata)}
         axes = Axis.restore(settings["axis"]), Axes(**settings["axes"])
         return cls(*axes, measured, idata, settings["fingerprint"])
 
@@ -159,7 +165,3 @@ class Surfaces:
         kept = as_evidence((site.residuals, site.columns) for site in sites)
         kept = replace(kept, columns=kept.columns.drop(columns=["_place", "_in_cohort"]))
         return kept if kept.weight.all() else kept.take(kept.weight > 0)
-
-
-def _fingerprint(idata: xr.DataTree, units: bytes = b"") -> str:
-    return sha256(idata["posterior"]["coefficients"].to_numpy().tobytes() + units).hexdigest()[:16]

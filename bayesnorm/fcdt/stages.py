@@ -1,5 +1,6 @@
 """Error rates at each stage of adaptation, and how impostor scores move from stage to stage."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -7,10 +8,11 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from bayesnorm.arguments import Floats
+from bayesnorm.data.columns import sizes_of
 from bayesnorm.fcdt.surface import coordinates
-from bayesnorm.fcdt.trials import equal_bins, sized_trials, sizes_of
+from bayesnorm.fcdt.trials import equal_bins, sized_trials
 from bayesnorm.thresholds.cuts import Aim
-from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.evidence import Evidence, genuine_drift
 
 FNMR_COLUMNS = ["cohort", "frames_per_length", "fnmr", "lower", "upper", "errors", "trials"]
 _FALSE_ALARM = 0.01
@@ -114,3 +116,10 @@ def error_rates(
             )
     names = ["stage", "fmr", "lower", "upper", "false_matches", "impostor_trials", "fnmr"]
     return pd.DataFrame(rows, columns=names)
+
+
+def with_drift(evidence: Evidence) -> Evidence:
+    """These trials, with the drift of genuine scores that their sessions leave to be assumed."""
+    sessions = evidence.columns.get("session", pd.Series(0, evidence.columns.index))
+    sittings = sessions[evidence.genuine].groupby(evidence.model[evidence.genuine]).nunique()
+    return replace(evidence, drift=genuine_drift(sittings))

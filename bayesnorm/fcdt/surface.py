@@ -9,7 +9,7 @@ The location is quadratic and the log scale linear. `bend` rises for every skew,
 target never gets a lower threshold, and a score can be mapped back to the z that would accept it.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -154,9 +154,6 @@ class Axes:
             for low, high in (self.lengths, self.ratios)
         )
         return x, y
-
-    def settings(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def _supported(design: Floats) -> list[bool]:

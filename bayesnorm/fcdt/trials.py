@@ -9,12 +9,12 @@ import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.data.axis import Axis, find_placeholders
+from bayesnorm.data.columns import SIZES, sizes_of
 from bayesnorm.data.records import Keys
 from bayesnorm.errors import InputError
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.trials import as_ids, as_trials, check_direction, is_genuine
 
-SIZES = ("password_length", "training_frames")
 # The site of trials that name none, and any site that a fit of several has not seen.
 UNNAMED, UNSEEN = "default", "(unseen)"
 
@@ -73,11 +73,6 @@ def sized_trials(source: Any, *, labelled: bool = True) -> pd.DataFrame:
                 "Fill those in, or leave them out."
             )
     return trials
-
-
-def sizes_of(trials: pd.DataFrame) -> tuple[Floats, Floats]:
-    length, frames = (trials[name].to_numpy() for name in SIZES)
-    return length, frames
 
 
 def sized_evidence(source: Any, axis: Axis) -> Evidence:

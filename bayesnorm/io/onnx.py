@@ -1,4 +1,8 @@
-"""Writing an ONNX graph as arithmetic on vectors."""
+"""Writing an ONNX graph as arithmetic on vectors.
+
+Runtimes differ in what the least of NaN and a number is, so a graph marks and replaces a missing
+value as soon as it is read.
+"""
 
 from dataclasses import dataclass, field
 from itertools import count
@@ -57,6 +61,12 @@ class Value:
     def into(self, table: Any) -> "Value":
         """The entries of `table` at these positions."""
         return self.graph.node("Gather", table, self)
+
+    def interpolated(self, table: "Value", first: "Value", steps: int) -> "Value":
+        """Linear interpolation in `table[first : first + steps + 1]`, at these positions."""
+        step = self.then("Floor").clipped(0, steps - 1)
+        left, right = ((first + step.cast(np.int64) + k).into(table).cast(float) for k in (0, 1))
+        return left + (self - step) * (right - left)
 
     def among(self, names: Any, otherwise: int) -> "Value":
         """The position of each text among `names`."""

@@ -24,7 +24,7 @@ from bayesnorm.arguments import FilePath
 from bayesnorm.errors import InputError, SavedFileError
 from bayesnorm.io.files import locked, replacing, writable
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SEAL = b"\nbayesnorm sha256 "
 _SEAL_LENGTH = len(_SEAL) + 64
 _CHUNK = 2**20

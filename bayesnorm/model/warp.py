@@ -19,6 +19,7 @@ from bayesnorm.arguments import Floats
 from bayesnorm.data.axis import HUGE
 from bayesnorm.data.block import Block
 from bayesnorm.data.moments import Moments
+from bayesnorm.io.onnx import Value
 from bayesnorm.jit import jit
 from bayesnorm.model.mode import best_population
 
@@ -151,6 +152,13 @@ class Warp:
         values = np.array(standard, float, order="C").ravel()
         warp_in_place(self.table, values, np.empty_like(values))
         return values.reshape(np.shape(standard))
+
+    def applied_in(self, standard: Value) -> Value:
+        """The warp, as nodes of an ONNX graph."""
+        graph, inside = standard.graph, standard.clipped(-REACH, REACH)
+        beyond, position = standard - inside, (inside + REACH) * _PER_UNIT
+        warped = position.interpolated(graph.value(self.table), graph.value(0), len(_KNOTS) - 1)
+        return warped + beyond.then("Sign") * (beyond.then("Abs") + 1.0).then("Log")
 
     def inverse(self, warped: Floats) -> Floats:
         inside = np.clip(warped, self.table[0], self.table[-1])

@@ -1,7 +1,7 @@
 """What a system's covariates do to its scores and to its LLRs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,17 +29,27 @@ _LEAST_WITHIN = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """`shift` is by term and label, as the model has it, and `weights` by effect and term.
+    """The effects of one system's covariates. By default there are none.
 
-    `within` is the terms' covariance over one model's impostor trials, per impostor variance.
-    `cohort_size` is the least that the fitted statistics came from.
+    Attributes
+    ----------
+    shift
+        What each term adds to a warped score, by term and label.
+    weights
+        The shift, gain and offset that scoring applies, by effect and term.
+    within
+        The terms' covariance over one model's impostor trials, over the impostor variance.
+    of_model
+        Whether each term describes the model, rather than the trial.
+    cohort_size
+        The smallest cohort that the fitted cohort statistics came from.
     """
 
-    covariates: tuple[Covariate, ...]
-    shift: Floats
-    weights: Floats
-    within: Floats
-    of_model: Sequence[bool]
+    covariates: tuple[Covariate, ...] = ()
+    shift: Floats = field(default_factory=lambda: np.zeros((0, 2)))
+    weights: Floats = field(default_factory=lambda: np.zeros((3, 0)))
+    within: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    of_model: Sequence[bool] = ()
     cohort_size: float = 0.0
 
     @classmethod

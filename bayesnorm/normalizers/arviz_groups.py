@@ -23,6 +23,7 @@ from bayesnorm.model.conjugate import (
 )
 from bayesnorm.normalizers.enrolment import Enrolment
 from bayesnorm.normalizers.hierarchical import BayesMethod
+from bayesnorm.normalizers.scorer import CurveScorer
 
 # Values by draw and row of moments that are worked on at a time.
 CHUNK = 2**18
@@ -34,6 +35,14 @@ class Unadjusted(NamedTuple):
 
     scores: Floats
     terms: Floats
+
+
+def unadjusted_of(scorer: CurveScorer, system: int) -> Unadjusted | None:
+    """What one system's sample was made from, if that differs from it and the fit keeps it."""
+    if scorer.enrolment.sample is None or scorer.raw_score.from_matcher:
+        return None
+    scores, terms = scorer.matcher_scores(system), scorer.terms(system)
+    return Unadjusted(scores[~np.isnan(scores)], np.nan_to_num(terms[~np.isnan(scores)]))
 
 
 def by_model(

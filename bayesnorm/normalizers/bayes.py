@@ -1,7 +1,7 @@
 """The default normaliser, and what its posterior says about models and people."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,19 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, fraction, some
+from bayesnorm.data.covariates import GAIN, OFFSET
+from bayesnorm.data.products import shift_draws
 from bayesnorm.errors import InputError
 from bayesnorm.model.diagnosis import Convergence
-from bayesnorm.normalizers.arviz_groups import Groups, Unadjusted, side_by_side, thinned
-from bayesnorm.normalizers.hierarchical import BayesMethod
+from bayesnorm.normalizers.arviz_groups import (
+    Groups,
+    side_by_side,
+    thinned,
+    unadjusted_of,
+)
+from bayesnorm.normalizers.intervals import llr_interval
 from bayesnorm.normalizers.normalizer import Normalizer
-from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.normalizers.summaries import Summaries
-from bayesnorm.scorers.intervals import llr_interval
 
 if TYPE_CHECKING:
     from bayesnorm.inference.schema import ArvizData
@@ -29,6 +34,9 @@ _OF_PRIORS = ("log_prior", "prior", "prior_predictive")
 class BayesNormalizer(Normalizer):
     """What `bayesnorm.fit` gives by default: a `Normalizer` with the posterior behind it.
 
+    A fit with a cohort, covariates or several systems scores tables alone. With several systems,
+    `model_parameters`, `model_draws` and `zoo` gain the dimension `system`.
+
     Examples
     --------
     >>> norm.convergence.ok
@@ -36,10 +44,43 @@ class BayesNormalizer(Normalizer):
     >>> lower, upper = norm.interval(3.0, "user07")
     >>> norm.model_parameters("user07")["mean"].dims
     ('model', 'label')
+    >>> timed = dev.assign(duration=np.random.default_rng(0).uniform(2, 20, len(dev)))
+    >>> bn.fit(timed, covariates=["duration"]).effects().index.tolist()
+    [('score', 'duration')]
     """
 
     kind = "bayes-normalizer"
-    method_class = BayesMethod
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each system's weight in the fused LLR of a trial that has them all."""
+        return pd.Series(
+            self.scorer.fusion.subsets[0].weights, pd.Index(self.systems, name="system")
+        )
+
+    def system(self, name: str) -> Self:
+        """One system alone, for its scores as they would be at average covariates."""
+        if name not in self.systems:
+            raise InputError(f"The systems are {some(self.systems, 20)}, not {name!r}.")
+        return self.of(self.scorer.parts[self.systems.index(name)], self._origin)
+
+    def effects(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """What one deviation of each covariate does, by `system` and `term`.
+
+        `impostor` and `genuine` are the shifts of each class's scores, in deviations of a typical
+        model's impostor scores, each with a credible interval (`_lower`, `_upper`). `gain` is the
+        factor on the LLR, and `offset` is added to it.
+        """
+        levels, tables = (1 + np.array([0, -1, 1]) * fraction("prob", prob)) / 2, {}
+        names = [f"{x}{end}" for x in ("impostor", "genuine") for end in ("", "_lower", "_upper")]
+        for system, part in zip(self.scorer.systems, self.scorer.parts, strict=True):
+            name, method, own = system.name, part.bayes, system.adjustment
+            draws = shift_draws(method.idata["posterior"]) / method.population.s[0]
+            shifts = np.quantile(draws, levels, axis=0).transpose(1, 2, 0).reshape(-1, len(names))
+            terms = [term for covariate in own.covariates for term in covariate.terms]
+            gain, offset = np.exp(np.arcsinh(own.weights[GAIN])), own.weights[OFFSET]
+            tables[name] = pd.DataFrame(shifts, terms, names).assign(gain=gain, offset=offset)
+        return pd.concat(tables, names=["system", "term"])
 
     @property
     def idata(self) -> "ArvizData":
@@ -80,8 +121,8 @@ class BayesNormalizer(Normalizer):
         """
         from bayesnorm.inference.schema import as_arviz
 
-        parts = self._parts
-        methods = [cast(BayesMethod, part.method) for part in parts.values()]
+        parts = self.scorer.parts
+        methods = [part.bayes for part in parts]
         offered = _OF_DATA + _OF_PRIORS * bool(methods[0].priors)
         names = offered if groups is None else [groups] if isinstance(groups, str) else [*groups]
         if unknown := [name for name in names if name not in (*offered, *_SAMPLED)]:
@@ -90,18 +131,18 @@ class BayesNormalizer(Normalizer):
         models = len(self.models) * len(parts) * ("log_likelihood" in names)
         count = min(thinned(x.idata, models, draws)["posterior"].sizes["draw"] for x in methods)
         each: dict[str, dict[str, xr.Dataset]] = {}
-        for (system, part), method in zip(parts.items(), methods, strict=True):
+        for number, (part, method) in enumerate(zip(parts, methods, strict=True)):
             sampled = thinned(method.idata, 0, count)
             own = {name: sampled[name].to_dataset() for name in _SAMPLED}
             if len(parts) > 1:
                 own = {name: x.assign_coords(draw=np.arange(count)) for name, x in own.items()}
-            unadjusted = self._unadjusted(system) if "log_likelihood" in names else None
+            unadjusted = unadjusted_of(self.scorer, number) if "log_likelihood" in names else None
             made = Groups(
                 method, part.enrolment, own["posterior"], self._origin["seed"], unadjusted
             )
             own |= {name: getattr(made, name)() for name in offered if name in names}
             for name, group in own.items():
-                each.setdefault(name, {})[system] = group
+                each.setdefault(name, {})[self.systems[number]] = group
         joined = {name: side_by_side(name, systems) for name, systems in each.items()}
         return as_arviz(xr.DataTree.from_dict({x: joined.pop(x) for x in _SAMPLED}), joined)
 
@@ -119,12 +160,12 @@ class BayesNormalizer(Normalizer):
         >>> mean = norm.model_draws(["user07", "user12"])["mean"].sel(label="genuine")
         >>> chance = (mean.sel(model="user07") > mean.sel(model="user12")).mean()
         """
-        return self._summaries.model_draws(models, draws)
+        return self._summaries(lambda own: own.model_draws(models, draws)).dropna("draw")
 
     @property
     def convergence(self) -> Convergence:
         """The worst R-hat and effective sample size, and the number of divergences."""
-        return Convergence.of(self._summaries.method.idata)
+        return Convergence.worst([Convergence.of(part.bayes.idata) for part in self.scorer.parts])
 
     def model_parameters(self, models: ArrayLike | None = None, *, prob: float = 0.9) -> xr.Dataset:
         """Each model's posterior, by `model` and `label`, in the matcher's units.
@@ -137,7 +178,7 @@ class BayesNormalizer(Normalizer):
             The gammas are the learned weights of a model's own mean and variance. Where the warp
             bends, `mean` is the score's median and `scale` half of its central 68%.
         """
-        return self._summaries.model_parameters(models, prob)
+        return self._summaries(lambda own: own.model_parameters(models, prob))
 
     def interval(
         self, scores: Any, models: ArrayLike | None = None, *, prob: float = 0.9
@@ -148,32 +189,33 @@ class BayesNormalizer(Normalizer):
         recalibration. Far out in a tail, `normalize` can be more cautious than all of it.
         """
         prob, seed = fraction("prob", prob), self._origin["seed"]
-        return llr_interval(self._summaries.scorer, scores, models, prob, seed)
+        return llr_interval(self.scorer, scores, models, prob, seed)
 
     def zoo(self, *, share: float = 0.05) -> xr.Dataset:
         """Each model's posterior probability of being a `goat` or a `lamb`.
 
         A goat's genuine mean is in the population's worst `share`, as is a lamb's impostor mean.
         """
-        return self._summaries.zoo(share)
+        return self._summaries(lambda own: own.zoo(share))
 
     def wolves(self, *, share: float = 0.05) -> pd.DataFrame:
         """Impostors, most dangerous first, with the probability that each is a `wolf`.
 
         A wolf's average held-out residual, `strength`, is in the population's highest `share`.
         """
-        return self._summaries.wolves(share)
+        if len(self.systems) > 1:
+            raise InputError(
+                "Each system has a posterior of its own. Ask one of them, as in "
+                f"norm.system({self.systems[0]!r})."
+            )
+        return Summaries(self.scorer.parts[0], self._origin["seed"]).wolves(share)
 
     def _facts(self) -> dict[str, object]:
         return super()._facts() | {"Sampling": self.convergence}
 
-    @property
-    def _parts(self) -> dict[str, ModelCurves]:
-        return {"score": self._summaries.scorer}
-
-    def _unadjusted(self, system: str) -> Unadjusted | None:
-        return None
-
-    @property
-    def _summaries(self) -> Summaries:
-        return Summaries(cast(ModelCurves, self.scorer), self._origin["seed"])
+    def _summaries(self, ask: Callable[[Summaries], xr.Dataset]) -> xr.Dataset:
+        """The answer of each system's posterior, along `system` if there are several."""
+        views = [ask(Summaries(part, self._origin["seed"])) for part in self.scorer.parts]
+        if len(views) == 1:
+            return views[0]
+        return xr.concat(views, pd.Index(self.systems, object, name="system"), "all", join="outer")

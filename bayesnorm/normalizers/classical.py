@@ -66,14 +66,11 @@ class ClassicalMethod(Method):
         within = (_mean_and_variance(trials, total, squares)[1] * freedom).sum(0)
         within /= np.maximum(freedom.sum(0), 1)
         typical = np.sqrt(np.where(within > _NO_VARIANCE, within, pooled))
-        return cls(name, axis, _fitted_population(moments), mean, pooled, typical, options)
+        return cls(name, axis, fitted_population(moments), mean, pooled, typical, options)
 
     @classmethod
     def restore(cls, axis: Axis, settings: dict[str, Any], tree: xr.DataTree) -> Self:
         population = Population(*np.array(settings["population"]))
-        if "pooled_mean" not in settings:  # format 1 kept these two in place of a population
-            settings = settings | {"pooled_mean": population.mu, "within_sd": population.s}
-            population = _fitted_population(Moments.restore(tree["moments"]))
         mean, variance, sd = (np.array(settings[name]) for name in _POOLED)
         return cls(settings["method"], axis, population, mean, variance, sd, settings["options"])
 
@@ -81,8 +78,8 @@ class ClassicalMethod(Method):
     def monotone(self) -> bool:
         return bool(self.options.get("monotone", True))
 
-    def moments(self, block: Block) -> Moments:
-        return block.moments(self.values(block.score))
+    def moments(self, block: Block, values: Floats) -> Moments:
+        return block.moments(values)
 
     def curves(self, moments: Moments, block: Block | None = None) -> Floats:
         sums = cell_sums(_UNCORRELATED, moments).by_label()
@@ -163,7 +160,8 @@ class ClassicalMethod(Method):
         return log_ratio(mean, variance, self.monotone)
 
 
-def _fitted_population(moments: Moments) -> Population:
+def fitted_population(moments: Moments) -> Population:
+    """The hierarchical model's parameters for a classical fit, by empirical Bayes."""
     some = np.unique(np.linspace(0, moments.models - 1, _POPULATION_MODELS).astype(int))
     return best_population(moments.take(some), np.ones(2), _POPULATION_PRIOR_SD)[0]
 

@@ -1,14 +1,19 @@
-"""From blocks of trials to what a normaliser keeps of them: per-model state, and a sample.
+"""From blocks of trials to what a normaliser keeps of them: each model's curves, and a sample.
 
 Thresholds and diagnostics are made from the sample. Each of its rows has a trial's `model` (a
-position), `person`, `genuine` and `score`; its cluster's statistics, so that it can be held out at
-any later time; and a `weight`, the number of trials that it stands for.
+position), `person`, `genuine` and `score`, and a `weight`, the number of trials that it stands for.
+It also has the `size`, `mean` and `within` of the trial's cluster, so that the trial can be held
+out at any later time.
+
+Where systems are combined, `score` is the first that the trial has, and the others are per system:
+system 0 has its own score in `score0`, that score at average covariates in `adjusted0`, and then
+`size0`, `mean0` and `within0`. They are NaN where the trial lacks that system.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import NamedTuple, Protocol, Self, cast
+from functools import partial, reduce
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -18,13 +23,15 @@ from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.data import columns, thinning
 from bayesnorm.data.block import Block
 from bayesnorm.data.blocks import Blocks
-from bayesnorm.data.moments import GENUINE, IMPOSTOR, Moments
+from bayesnorm.data.covariates import design
+from bayesnorm.data.moments import IMPOSTOR, Moments, by_label
 from bayesnorm.data.records import Catalogue, Keys, hashed, mixed, resolve_owners, trial_keys
 from bayesnorm.data.survey import Survey
 from bayesnorm.errors import InputError
 from bayesnorm.io import storage
 from bayesnorm.model.conjugate import cell_posteriors
 from bayesnorm.normalizers.method import Method
+from bayesnorm.normalizers.system import System, are_combined
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.repeats import SeenTrials
 from bayesnorm.trials.ids import positions
@@ -37,78 +44,124 @@ _NO_SAMPLE = [
     ("weight", "f4"),
 ]
 
+_CLUSTER = ("size", "mean", "within")
+# By model: its impostor and genuine trials, and the impostors who lacked a covariate that matters.
+COUNTS = ["impostor_trials", "genuine_trials", "incomplete"]
+# A share of the impostor variance that missing covariates may leave unexplained.
+_NEGLIGIBLE = 0.05
 
-class Tabulating(Protocol):
-    def curves(self, moments: Moments) -> np.ndarray:
-        """A curve for each model."""
+
+class Curves(NamedTuple):
+    """One system's `moments` of each model, and the `table` of the curves that they give.
+
+    The table has one more row at its end, for a model with no scores.
+    """
+
+    moments: Moments
+    table: np.ndarray
+
+    def take(self, rows: Integers) -> Self:
+        return type(self)(self.moments.take(rows), self.table[np.append(rows, -1)])
+
+    def joined(self, other: Self, place: Integers, method: Method) -> Self:
+        """With the models of `other` at these positions, which are old ones or the next ones."""
+        new, moments = place >= self.moments.models, self.moments.joined(other.moments, place)
+        table = np.concatenate([self.table[:-1], other.table[np.append(new, True)]])
+        if len(known := place[~new]):
+            table[known] = method.curves(moments.take(known))
+        return type(self)(moments, table)
+
+    def replayed(self, method: Method, *, impostor: bool) -> Self:
+        """With each model's `impostor` scores alone, or with none."""
+        moments, table = self.moments.only([IMPOSTOR] * impostor), self.table.copy()
+        table[:-1] = method.curves(moments) if impostor else table[-1]
+        return type(self)(moments, table)
 
 
-class Reduced(NamedTuple):
-    """What is kept of one block."""
+class _Reduced(NamedTuple):
+    """What is kept of one block: by system its moments and curves, and the sample's `records`."""
 
     models: pd.DataFrame
-    moments: Moments
-    curves: np.ndarray
+    moments: list[Moments]
+    curves: list[np.ndarray]
     sample: pd.DataFrame
     records: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        block: Block,
-        moments: Moments,
-        curves: np.ndarray,
-        weight: Floats,
-        notes: dict[str, Floats],
-    ) -> Self:
-        """The sample has the trials with any `weight`, and their `notes` as further columns."""
-        own = {name: getattr(block, name) for name in ("model", "person", "genuine", "score")}
-        rows, every = np.flatnonzero(weight), own | notes | {"weight": weight.astype(np.float32)}
-        sample = pd.DataFrame({name: column[rows] for name, column in every.items()})
-        return cls(block.per_model(), moments, curves, sample, block.scored[rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Enrolment:
     """The enrolled models. A fit saved for scoring alone has a `sketch` in place of the sample."""
 
-    models: pd.DataFrame  # by id: owner, failures, fingerprint, training_frames
-    moments: Moments
-    curves: np.ndarray  # with one more row at the end, for a model with no scores
+    models: pd.DataFrame  # by id: owner, failures, fingerprint, training_frames, and the COUNTS
+    curves: Sequence[Curves]  # by system
     sample: pd.DataFrame | None = None
     columns: pd.DataFrame | None = None  # the user's other columns of the sample
     people: pd.Index | None = None  # the ids of its impostors
     sketch: SeenTrials | None = None
 
     @classmethod
-    def of(cls, method: Method, blocks: Blocks, survey: Survey, seed: int) -> Self:
-        reduced = blocks.map(partial(_reduce, method, kept_per_block(survey), seed))
-        return cls.assembled(blocks.catalogue, method, reduced)
-
-    @classmethod
-    def assembled(
-        cls, catalogue: Catalogue, method: Tabulating, reduced: Sequence[Reduced]
+    def of(
+        cls, systems: Sequence[System], blocks: Blocks, surveys: Sequence[Survey], seed: int
     ) -> Self:
-        tables, moments, curves, samples, records = zip(*reduced, strict=True)
-        places = place(catalogue, [table.index.to_numpy() for table in tables])
-        all_curves = np.repeat(method.curves(Moments.empty(1)), len(catalogue.models) + 1, axis=0)
-        for rows, part, trials in zip(places, curves, samples, strict=True):
-            all_curves[rows] = part
-            trials["model"] = rows[trials["model"]].astype(np.int32)
-        models = pd.concat(tables).iloc[np.argsort(np.concatenate(places))]
+        """`surveys` are those of each system's scores."""
+        catalogue, trials = blocks.catalogue, np.max([x.trials for x in surveys], axis=0)
+        kept = thinning.always_kept(trials, surveys[0].blocks)
+        reduced = blocks.map(partial(_reduce, systems, catalogue.levels, kept, seed))
+        places = place(catalogue, [part.models.index.to_numpy() for part in reduced])
+        order, curves = np.argsort(np.concatenate(places)), []
+        for n, system in enumerate(systems):
+            table = np.repeat(system.method.curves(Moments.empty(1)), len(order) + 1, axis=0)
+            for rows, part in zip(places, reduced, strict=True):
+                table[rows] = part.curves[n]
+            moments = [(x.moments[n], rows) for x, rows in zip(reduced, places, strict=True)]
+            curves.append(Curves(Moments.merge(moments), table))
+        for rows, part in zip(places, reduced, strict=True):
+            part.sample["model"] = rows[part.sample["model"]].astype(np.int32)
+        models = pd.concat([part.models for part in reduced]).iloc[order]
         models = models.set_axis(catalogue.models.index).assign(
             owner=hashed(pd.Index(resolve_owners(catalogue.models))),
             training_frames=catalogue.models["max"],
         )
-        merged = Moments.merge(list(zip(moments, places, strict=True)))
-        sample = pd.concat(samples, ignore_index=True)
-        others = columns.decoded(np.concatenate(records), catalogue.levels)
-        return cls(models, merged, all_curves, sample, others, _present(catalogue.people, sample))
+        sample = pd.concat([part.sample for part in reduced], ignore_index=True)
+        others = columns.decoded(np.concatenate([x.records for x in reduced]), catalogue.levels)
+        return cls(models, curves, sample, others, _present(catalogue.people, sample))
+
+    @property
+    def moments(self) -> Moments:
+        """The first system's, which is usually the only one."""
+        return self.curves[0].moments
+
+    def system(self, number: int) -> Self:
+        """One of several combined systems alone, with its scores at average covariates."""
+        own, models = self.curves[number], self.models.assign(incomplete=0)
+        models[COUNTS[:2]] = by_label(own.moments.trials).astype(np.int32)
+        if self.sample is None or self.columns is None:
+            return type(self)(models, [own])
+        rows = self.sample[f"score{number}"].notna().to_numpy()
+        names = {f"adjusted{number}": "score"} | {f"{x}{number}": x for x in _CLUSTER}
+        sample = self.sample.loc[rows, ["model", "person", "genuine", "weight", *names]]
+        sample, others = (
+            x.reset_index(drop=True) for x in (sample.rename(columns=names), self.columns[rows])
+        )
+        return type(self)(models, [own], sample, others, self.people)
+
+    def replayed(self, systems: Sequence[System], *, impostor: bool) -> Self:
+        """As if each model had been enrolled with its `impostor` scores alone, or with none."""
+        pairs = zip(self.curves, systems, strict=True)
+        curves = [own.replayed(system.method, impostor=impostor) for own, system in pairs]
+        models = self.models.assign(**dict.fromkeys(["genuine_trials"] if impostor else COUNTS, 0))
+        if (sample := self.sample) is not None:
+            # A trial that the moments do not count has nothing to be taken out of them.
+            counted = ~sample["genuine"] & impostor
+            sample = sample.assign(
+                **{x: sample[x] * counted for x in sample if x.startswith(_CLUSTER)}
+            )
+        return replace(self, models=models, curves=curves, sample=sample)
 
     def for_scoring(self) -> Self:
         """Without any score, impostor or owner."""
         models = self.models.assign(owner=hashed(self.models.index))
-        return type(self)(models, self.moments, self.curves)
+        return type(self)(models, self.curves)
 
     def seen(self) -> SeenTrials:
         """The trials that would be recognised if they came again."""
@@ -128,8 +181,7 @@ class Enrolment:
 
     def take(self, rows: Integers) -> Self:
         """These models alone."""
-        curves = self.curves[np.append(rows, -1)]
-        kept = type(self)(self.models.iloc[rows], self.moments.take(rows), curves)
+        kept = type(self)(self.models.iloc[rows], [own.take(rows) for own in self.curves])
         if self.sketch:
             theirs = np.isin(self.sketch.model, hashed(kept.models.index))
             return replace(kept, sketch=self.sketch.take(theirs))
@@ -142,7 +194,7 @@ class Enrolment:
         sample["model"] = moved[sample["model"]]
         return replace(kept, sample=sample, columns=others, people=_present(self.people, sample))
 
-    def joined(self, other: Self, method: Tabulating) -> Self:
+    def joined(self, other: Self, systems: Sequence[System]) -> Self:
         """These models and `other`'s. A model in both keeps the scores of both."""
         count = len(self.models)
         place = np.full(len(other.models), -1, np.int32)
@@ -153,7 +205,7 @@ class Enrolment:
         place[new] = count + np.arange(new.sum())
 
         models = pd.concat([self.models, other.models[new]])
-        for name in ("failures", "fingerprint"):
+        for name in ("failures", "fingerprint", *COUNTS):
             column = models[name].to_numpy(copy=True)
             column[known] += other.models[name].to_numpy()[~new]
             models[name] = column
@@ -162,24 +214,21 @@ class Enrolment:
             unnamed = owners[known] == hashed(other.models.index[~new])
             owners[known[unnamed]] = shown[~new][unnamed]
             models["owner"] = owners
-        moments = self.moments.joined(other.moments, place)
-        curves = np.concatenate([self.curves[:-1], other.curves[np.append(new, True)]])
-        if len(known):
-            curves[known] = method.curves(moments.take(known))
+        each = zip(self.curves, other.curves, systems, strict=True)
+        curves = [own.joined(added, place, system.method) for own, added, system in each]
         if self.sample is None or other.sample is None:
-            return type(self)(
-                models, moments, curves, sketch=self.seen().joined(other.seen().sketch())
-            )
+            return type(self)(models, curves, sketch=self.seen().joined(other.seen().sketch()))
         added = other.sample.assign(model=place[other.sample["model"]])
         sample = pd.concat([self.sample, added], ignore_index=True)
         others = pd.concat([self.columns, other.columns], ignore_index=True)
         people = pd.Index.append(self.people, other.people).unique()
-        return type(self)(models, moments, curves, sample, others, people)
+        return type(self)(models, curves, sample, others, people)
 
-    def evidence(self) -> Evidence:
-        """The sample, with its raw scores as values."""
+    def evidence(self, raw: Floats | None = None) -> Evidence:
+        """The sample, valued by its `raw` scores, which by default are the matcher's."""
         sample = pd.DataFrame(np.empty(0, _NO_SAMPLE)) if self.sample is None else self.sample
         row, person, genuine, score, weight = (sample[name].to_numpy() for name, _ in _NO_SAMPLE)
+        score = score if raw is None else raw
         model, owner = hashed(self.models.index)[row], self.models["owner"].to_numpy()[row]
         ids = trial_keys(model, genuine, score), model, owner, np.where(genuine, owner, person)
         others = sample[[]] if self.columns is None else self.columns
@@ -187,11 +236,12 @@ class Enrolment:
 
     def groups(self) -> dict[str, xr.Dataset]:
         """The netCDF groups that `restore` reads."""
-        models = storage.as_group(self.models.rename_axis("id").reset_index())
-        groups = {
-            "models": models.assign(curves=(("curve", "coefficient"), self.curves)),
-            "moments": storage.as_group(asdict(self.moments)),
-        }
+        groups = {"models": storage.as_group(self.models.rename_axis("id").reset_index())}
+        for number, (moments, table) in enumerate(self.curves):
+            groups[f"system{number}/moments"] = storage.as_group(asdict(moments))
+            groups[f"system{number}/curves"] = xr.Dataset(
+                {"table": (("curve", "coefficient"), table)}
+            )
         if self.sketch:
             groups["sketch"] = self.sketch.group()
         if self.sample is not None:
@@ -201,15 +251,17 @@ class Enrolment:
         return groups
 
     @classmethod
-    def restore(cls, tree: xr.DataTree) -> Self:
-        models = storage.as_frame(tree["models"]).set_index("id")
-        scoring = cls(models, Moments.restore(tree["moments"]), np.asarray(tree["models/curves"]))
+    def restore(cls, tree: xr.DataTree, systems: int) -> Self:
+        each = (tree[f"system{number}"] for number in range(systems))
+        curves = [
+            Curves(Moments.restore(x["moments"]), np.asarray(x["curves/table"])) for x in each
+        ]
+        scoring = cls(storage.as_frame(tree["models"]).set_index("id"), curves)
         if "evidence" not in tree:
-            return replace(
-                scoring, sketch=SeenTrials.restore(tree["sketch"]) if "sketch" in tree else None
-            )
+            sketch = SeenTrials.restore(tree["sketch"]) if "sketch" in tree else None
+            return replace(scoring, sketch=sketch)
         sample, people = storage.as_frame(tree["evidence"]), storage.as_frame(tree["people"])
-        others = columns.as_frame(tree["columns"], len(sample)) if "columns" in tree else sample[[]]
+        others = columns.as_frame(tree["columns"], len(sample))
         return replace(scoring, sample=sample, columns=others, people=pd.Index(people["id"]))
 
 
@@ -226,52 +278,73 @@ def place(catalogue: Catalogue, keys: Sequence[np.ndarray]) -> list[Integers]:
     return [known.get_indexer(block) for block in keys]
 
 
-def kept_per_block(survey: Survey) -> Floats:
-    """By label, how many of a block's hardest trials are never thinned."""
-    return np.where(
-        survey.trials > thinning.WHOLE_CLASS, thinning.KEPT_TAIL / survey.blocks, np.inf
-    )
-
-
-def orderings(
-    method: Method,
+def _reduce(
+    systems: Sequence[System],
+    levels: Mapping[str, pd.Series],
+    kept: Floats,
+    seed: int,
     block: Block,
-    moments: Moments,
-    curves: np.ndarray,
-    values: Floats,
-    scores: Floats,
-) -> tuple[Floats, Floats]:
-    """The normalised scores, and their deviates in their own cells."""
-    normalized = method.read(curves, scores, block.model, np.arange(len(curves), dtype=np.int32))
-    posterior = cell_posteriors(method.population, moments)
-    return normalized, (values - posterior.location[block.cell]) / posterior.scale[block.cell]
+) -> _Reduced:
+    """`kept` is, by label, how many of the block's hardest trials are never thinned."""
+    scores = [system.method.axis.acquired(block.column(system.name)) for system in systems]
+    whole = block.rescored(
+        reduce(lambda first, other: np.where(np.isnan(first), other, first), scores)
+    )
+    notes = {name: getattr(whole, name) for name in ("model", "person", "genuine", "score")}
+    all_moments, all_curves = [], []
+    llr, deviate, unexplained = np.zeros((3, len(whole.score)))
+    for number, (system, raw) in enumerate(zip(systems, scores, strict=True)):
+        method, adjustment, own = system.method, system.adjustment, whole.rescored(raw)
+        present, values, adjusted = ~own.failed[~whole.failed], method.values(own.score), own.score
+        if adjustment.covariates:
+            terms = design(adjustment.covariates, columns.decoded(own.scored, levels), len(values))
+            values = adjustment.adjusted(values, terms, own)
+            adjusted = method.scores(values)
+            unexplained[present] = np.maximum(
+                unexplained[present], adjustment.unexplained(terms, own)
+            )
+        all_moments.append(moments := method.moments(own, values))
+        all_curves.append(curves := method.curves(moments, own))
+        if np.isfinite(kept).any():
+            cells, rows = (
+                cell_posteriors(method.population, moments),
+                np.arange(len(curves), dtype=np.int32),
+            )
+            llr[present] += method.read(curves, adjusted, own.model, rows)
+            deviate[present] += (values - cells.location[own.cell]) / cells.scale[own.cell]
+        found = own.clusters_of(values) | method.notes(own)
+        if are_combined(systems):
+            found |= {"score": own.score, "adjusted": adjusted}
+            found = {f"{name}{number}": _spread_over(x, present) for name, x in found.items()}
+        notes |= found
+
+    weight = _sample_weights(whole, llr, deviate, kept, seed)
+    stay = np.flatnonzero(weight)
+    sample = pd.DataFrame({name: x[stay] for name, x in notes.items()})
+    sample["weight"] = weight[stay].astype(np.float32)
+    models = whole.per_model().assign(**_counts(whole, unexplained > _NEGLIGIBLE))
+    return _Reduced(models, all_moments, all_curves, sample, whole.scored[stay])
 
 
-def thinned(block: Block, normalized: Floats, deviate: Floats, kept: Floats, seed: int) -> Floats:
+def _spread_over(values: Floats, present: Flags) -> Floats:
+    result = np.full(len(present), np.nan)
+    result[present] = values
+    return result
+
+
+def _counts(block: Block, incomplete: Flags) -> dict[str, np.ndarray]:
+    """The `COUNTS` of the block's models, given which of its trials are `incomplete`."""
+    cells, (cluster, _, size) = 2 * len(block.keys), block.clusters
+    trials = by_label(np.bincount(block.cell, minlength=cells))
+    lacking = np.bincount(block.model[incomplete], 1 / size[cluster[incomplete]], len(block.keys))
+    return dict(zip(COUNTS, np.rint([*trials.T, lacking]).astype(np.int32), strict=True))
+
+
+def _sample_weights(block: Block, llr: Floats, deviate: Floats, kept: Floats, seed: int) -> Floats:
     """How many trials each stands for in the sample, which is 0 for those left out."""
+    if np.isinf(kept).all():
+        return np.ones(len(llr))
     # The hash is of the deviate, so that it is the same in any unit of the scores.
     rounded = np.rint(np.clip(deviate, -1e9, 1e9) * 1e5).astype(np.int64)
     keys = mixed(block.keys[block.model] + np.uint64(seed), block.person, rounded)
-    return thinned_by_class([normalized, deviate], block.genuine, kept, keys)
-
-
-def _reduce(method: Method, kept: Floats, seed: int, block: Block) -> Reduced:
-    moments, values = method.moments(block), method.values(block.score)
-    curves, weight = method.curves(moments, block), np.ones(len(values))
-    if np.isfinite(kept).any():
-        hardness = orderings(method, block, moments, curves, values, block.score)
-        weight = thinned(block, *hardness, kept, seed)
-    notes = block.clusters_of(values) | method.notes(block)
-    return Reduced.of(block, moments, curves, weight, notes)
-
-
-def thinned_by_class(
-    values: Sequence[Floats], genuine: Flags, kept: Sequence[float] | Floats, keys: Keys
-) -> Floats:
-    """Weights that keep high impostor and low genuine `values`, in each of their orderings."""
-    weight = np.zeros(len(keys))
-    for label, sign in ((IMPOSTOR, -1), (GENUINE, 1)):
-        own = np.flatnonzero(genuine == label)
-        rows, stands_for = thinning.thinned([sign * x[own] for x in values], kept[label], keys[own])
-        weight[own[rows]] = stands_for
-    return weight
+    return thinning.sample_weights([llr, deviate], block.genuine, kept, keys)

@@ -55,8 +55,8 @@ class BayesMethod(Method):
     def scores(self, places: Floats) -> Floats:
         return self.axis.score(self.warp.inverse(places))
 
-    def moments(self, block: Block, adjusted: Floats | None = None) -> Moments:
-        return self.warp.moments(block, self.axis.standard(block.score), adjusted)
+    def moments(self, block: Block, values: Floats) -> Moments:
+        return self.warp.moments(block, self.axis.standard(block.score), values)
 
     def curves(self, moments: Moments, block: Block | None = None) -> np.ndarray:
         return self.recalibrated(tables.tabulate(self.mixture, self.population, moments), moments)
@@ -117,7 +117,7 @@ class BayesMethod(Method):
         groups = {name: group.to_dataset() for name, group in tree["idata"].children.items()}
         priors = {name: np.array(pairs) for name, pairs in settings["priors"].items()}
         warp = Warp.restore(settings["warp"])
-        weights = settings.get("recalibration") and np.array(settings["recalibration"])
+        weights = settings["recalibration"] and np.array(settings["recalibration"])
         idata = xr.DataTree.from_dict(groups)
         return cls("bayes", axis, typical, warp, mixture, idata, priors, weights)
 

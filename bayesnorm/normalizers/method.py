@@ -52,8 +52,8 @@ class Method(ABC):
         return np.where(trials.siblings, self.scores(values), trials.trials["score"])
 
     @abstractmethod
-    def moments(self, block: Block) -> Moments:
-        """The statistics of the block's models."""
+    def moments(self, block: Block, values: Floats) -> Moments:
+        """The statistics of the block's models, given its `values` less any covariates' shifts."""
 
     @abstractmethod
     def curves(self, moments: Moments, block: Block | None = None) -> np.ndarray:

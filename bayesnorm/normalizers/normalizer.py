@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import FilePath, Floats, as_confidence, fraction, positive, some, whole
-from bayesnorm.data.axis import Axis, unseen_placeholders
+from bayesnorm.data.axis import unseen_placeholders
 from bayesnorm.data.blocks import open_blocks
-from bayesnorm.data.columns import ONE_SYSTEM
-from bayesnorm.data.moments import LABELS, by_label
+from bayesnorm.data.columns import reading_systems
+from bayesnorm.data.moments import LABELS
 from bayesnorm.data.partitions import by_partition, is_dask
 from bayesnorm.data.roster import Unknown
 from bayesnorm.data.survey import Survey
@@ -22,22 +22,18 @@ from bayesnorm.display import as_html
 from bayesnorm.errors import InputError
 from bayesnorm.io import storage
 from bayesnorm.model.diagnosis import Diagnosis
-from bayesnorm.normalizers.classical import ClassicalMethod
 from bayesnorm.normalizers.diagnosis import diagnose
-from bayesnorm.normalizers.enrolment import Enrolment
-from bayesnorm.normalizers.method import Method
-from bayesnorm.normalizers.scorer import ModelCurves
-from bayesnorm.scorers.fusion import Fusion
+from bayesnorm.normalizers.enrolment import COUNTS, Enrolment
+from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import About
 from bayesnorm.thresholds.groups import By, as_columns
+from bayesnorm.thresholds.model_threshold import ModelThreshold, set_threshold
 from bayesnorm.thresholds.rates import target_of
 from bayesnorm.thresholds.repeats import SeenTrials
-from bayesnorm.thresholds.setting import set_threshold
-from bayesnorm.thresholds.threshold import Threshold
 from bayesnorm.trials.ids import positions
 
-_COUNTS = ("models", "genuine_trials", "impostor_trials", "impostor_people", "failures_to_acquire")
+_SHOWN = ("models", "genuine_trials", "impostor_trials", "impostor_people", "failures_to_acquire")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,16 +51,17 @@ class Normalizer:
     """
 
     kind: ClassVar[str] = "classical-normalizer"
-    method_class: ClassVar[type[Method]] = ClassicalMethod
 
-    scorer: ModelCurves | Fusion
+    scorer: CurveScorer
     _origin: dict[str, Any]
     _seen: storage.Revisions = field(default_factory=dict)
 
     @classmethod
-    def of(cls, scorer: ModelCurves | Fusion, origin: dict[str, Any]) -> Self:
-        """A new fit, with the hash by which its thresholds know it."""
-        return cls(scorer, origin | {"population": _hash(_settings(scorer)), "updated": False})
+    def of(cls, scorer: CurveScorer, origin: dict[str, Any]) -> Self:
+        """A new fit."""
+        return cls(
+            scorer, origin | {"population": population_hash(scorer.settings()), "updated": False}
+        )
 
     @property
     def method(self) -> str:
@@ -74,11 +71,16 @@ class Normalizer:
     @property
     def systems(self) -> tuple[str, ...]:
         """The score columns: ("score",), unless `fit` was given others."""
-        return self.scorer.combiner.systems if self.scorer.combiner else ONE_SYSTEM
+        return self.scorer.raw_score.systems
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a table needs besides `model`."""
+        return self.scorer.raw_score.columns
 
     @property
     def distance(self) -> bool:
-        return self.scorer.distance
+        return self.scorer.raw_score.axis.distance
 
     @property
     def gives_llr(self) -> bool:
@@ -93,7 +95,7 @@ class Normalizer:
     @property
     def counts(self) -> pd.DataFrame:
         """Each model's number of impostor and genuine scores."""
-        trials = by_label(self.scorer.enrolment.moments.trials).astype(int)
+        trials = self.scorer.enrolment.models[COUNTS[:2]].to_numpy(int)
         return pd.DataFrame(trials, self.models, LABELS)
 
     @property
@@ -118,7 +120,7 @@ class Normalizer:
             "set_aside": dict(self._origin["set_aside"]),
             "seed": self._origin["seed"],
             "versions": dict(self._origin["versions"]),
-        }
+        } | self._combined_columns()
 
     def normalize(
         self, scores: Any, models: ArrayLike | None = None, *, unknown: Unknown = "error"
@@ -169,7 +171,7 @@ class Normalizer:
             earlier = earlier.take(np.flatnonzero(~self.models.isin(known)))
         elif len(known):
             _require_more_of_the_same(earlier, added, known)
-        return self._with(earlier.joined(added, self.scorer.method))
+        return self._with(earlier.joined(added, self.scorer.systems))
 
     def drop(self, models: ArrayLike | set[str]) -> Self:
         """Forget these models and their trials, and their owners' names among the impostors.
@@ -200,7 +202,7 @@ class Normalizer:
         per_model: bool = False,
         assume_independent: bool = False,
         extrapolate: bool = False,
-    ) -> Threshold:
+    ) -> ModelThreshold:
         """Set a threshold for one aim: `fmr`, `level`, `fnmr` or `prior`.
 
         Parameters
@@ -277,45 +279,47 @@ class Normalizer:
         enrolment = self.scorer.enrolment
         if scoring_only:
             enrolment = replace(enrolment.for_scoring(), sketch=enrolment.seen().sketch())
-        groups = enrolment.groups()
-        settings = _settings(self.scorer) | {"origin": self._origin}
-        groups |= self.scorer.method.groups()
+        settings = self.scorer.settings() | {"origin": self._origin}
+        groups = replace(self.scorer, enrolment=enrolment).groups()
         storage.save(path, self.kind, settings, groups, private=not scoring_only, seen=self._seen)
 
     @classmethod
     def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
-        origin = settings.pop("origin")
-        scorer = cls._scorer_of(settings, tree)
-        return cls(scorer, {"population": _hash(settings)} | origin)  # format 1 did not store it
+        return cls(CurveScorer.restore(settings, tree), settings["origin"])
 
-    @classmethod
-    def _scorer_of(cls, settings: dict[str, Any], tree: xr.DataTree) -> ModelCurves | Fusion:
-        method = cls.method_class.restore(Axis.restore(settings["axis"]), settings, tree)
-        calibration = settings["calibration"] and tuple(settings["calibration"])
-        return ModelCurves(method, Enrolment.restore(tree), calibration)
+    def _combined_columns(self) -> dict[str, list[str]]:
+        if self.scorer.raw_score.from_matcher:
+            return {}
+        return {"systems": list(self.systems), "covariates": self.columns[len(self.systems) :]}
 
     def _enrolment_of(self, trials: Any) -> Enrolment:
-        method = cast(Method, self.scorer.method)
-        with open_blocks(trials, cohort=True) as blocks:
+        systems, surveys, reading = [], [], reading_systems(self.systems)
+        with open_blocks(trials, self.columns, cohort=True, **reading) as blocks:
             blocks.catalogue.require_fixed_templates()
-            blocks = blocks.without(method.axis.placeholders)
-            survey = Survey.of(blocks)
-            method.axis.require_inside(survey.extremes)
-            survey.require_direction(blocks, method.axis.distance)
-            if codes := unseen_placeholders(survey.extremes, method.axis.standard(survey.extremes)):
-                survey = Survey.of(blocks := blocks.without(codes))
-            return Enrolment.of(method, blocks, survey, self._origin["seed"])
+            for system in self.scorer.systems:
+                axis = system.method.axis
+                survey = Survey.of(blocks.of_system(system.name).without(axis.placeholders))
+                axis.require_inside(survey.extremes)
+                survey.require_direction(blocks, axis.distance)
+                codes = unseen_placeholders(survey.extremes, axis.standard(survey.extremes))
+                axis = replace(axis, placeholders=axis.placeholders + codes)
+                systems.append(replace(system, method=replace(system.method, axis=axis)))
+                surveys.append(survey)
+            return Enrolment.of(systems, blocks, surveys, self._origin["seed"])
 
     def _with(self, enrolment: Enrolment) -> Self:
-        scorer, origin = self.scorer.changed(enrolment=enrolment), self._origin | {"updated": True}
+        scorer, origin = replace(self.scorer, enrolment=enrolment), self._origin | {"updated": True}
         return replace(self, scorer=scorer, _origin=origin, _seen=dict(self._seen))
 
     def __repr__(self) -> str:
         made = self.provenance
         people = f" by {made['impostor_people']:,} people" if made["impostor_people"] else ""
-        failed = made["failures_to_acquire"]
+        failed, calibrated = (
+            made["failures_to_acquire"],
+            self.scorer.calibrated and self.method != "bayes",
+        )
         return (
-            f"<Normalizer {self.method}{', calibrated' if self.scorer.calibration else ''}: "
+            f"<Normalizer {self.method}{', calibrated' * calibrated}: "
             f"{made['models']:,} models, {made['genuine_trials']:,} genuine trials, "
             f"{made['impostor_trials']:,} impostor trials{people}"
             f"{f', {failed:,} failures to acquire' if failed else ''}>"
@@ -326,19 +330,15 @@ class Normalizer:
 
     def _facts(self) -> dict[str, object]:
         made, facts = self.provenance, dict[str, object]()
-        for name in _COUNTS:
+        for name in _SHOWN:
             facts[name.replace("_", " ").capitalize()] = f"{made[name]:,}" if made[name] else None
         for name in ("systems", "covariates"):
             facts[name.capitalize()] = ", ".join(made.get(name, ())) or None
         return facts | {"Gives LLRs": "yes" if self.gives_llr else "no"}
 
 
-def _settings(scorer: ModelCurves | Fusion) -> dict[str, Any]:
-    """All that the models share."""
-    return scorer.method.all_settings() | {"calibration": scorer.calibration}
-
-
-def _hash(settings: dict[str, Any]) -> str:
+def population_hash(settings: dict[str, Any]) -> str:
+    """The hash by which a fit's thresholds know it."""
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
 
 

@@ -1,7 +1,7 @@
 """What the posterior says about single models and people. Models are drawn a chunk at a time."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,9 @@ from bayesnorm.model.conjugate import (
     cell_sums,
     mean_and_sd,
 )
+from bayesnorm.model.pooling import between_variance, pooled
 from bayesnorm.normalizers.arviz_groups import SAMPLE, thinned
-from bayesnorm.normalizers.hierarchical import BayesMethod
-from bayesnorm.normalizers.scorer import ModelCurves
+from bayesnorm.normalizers.scorer import CurveScorer
 
 _CHUNK = 128
 
@@ -42,8 +42,8 @@ def _quantiles(samples: Floats, prob: float) -> Floats:
 class Summaries:
     """The posterior of a Bayesian fit's models. `BayesNormalizer` describes each result."""
 
-    def __init__(self, scorer: ModelCurves, seed: int) -> None:
-        self.scorer, self.method, self.seed = scorer, cast(BayesMethod, scorer.method), seed
+    def __init__(self, scorer: CurveScorer, seed: int) -> None:
+        self.scorer, self.method, self.seed = scorer, scorer.bayes, seed
 
     def model_parameters(self, models: Any, prob: float) -> xr.Dataset:
         prob, method, draws = fraction("prob", prob), self.method, self._draws()
@@ -53,7 +53,7 @@ class Summaries:
         for posterior in _by_chunk(draws, moments):
             mean, sd = (_quantiles(x, prob) for x in mean_and_sd(posterior, self._random()))
             centre = method.scores(mean)
-            found["mean"].append(centre[[0, 2, 1]] if self.scorer.distance else centre)
+            found["mean"].append(centre[[0, 2, 1]] if method.axis.distance else centre)
             found["scale"].append(self._scale(mean[0], sd))
             found["gamma1"].append(_quantiles(1 - draws.kappa[:, None] / posterior.kappa, prob))
             found["gamma2"].append(_quantiles(1 - draws.nu[:, None] / posterior.nu, prob))
@@ -131,15 +131,14 @@ class Summaries:
             np.average(deviation**2, weights=pair["weight"]) / freedom if freedom else own.var()
         )
         noise, average = within / effective, np.average(own, weights=effective)
-        between = max(np.average((own - average) ** 2 - noise, weights=effective), 1e-6)
-        trust = between / (between + noise)
-        strength = average + trust * (own - average)
-        edge = average - ndtri(fraction("share", share)) * np.sqrt(between)
+        between = between_variance(own - average, noise, effective, least=1e-6)
+        above, sd = pooled(own - average, noise, between)
+        edge = -ndtri(fraction("share", share)) * np.sqrt(between)
         table = pd.DataFrame(
             {
                 "trials": person["weight"].round().astype(int),
-                "strength": strength,
-                "wolf": ndtr((strength - edge) / np.sqrt(between * (1 - trust) + 1e-12)),
+                "strength": average + above,
+                "wolf": ndtr((above - edge) / np.hypot(sd, 1e-6)),
             }
         )
         named = pd.Index(hashed(people)).get_indexer(table.index)  # a dropped user has no name

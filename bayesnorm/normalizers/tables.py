@@ -16,6 +16,7 @@ import numpy as np
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.data.axis import HUGE, Axis
 from bayesnorm.data.moments import GENUINE, IMPOSTOR, Moments
+from bayesnorm.io.onnx import Value
 from bayesnorm.jit import jit
 from bayesnorm.model.conjugate import CellPosterior, Population, cell_posteriors
 from bayesnorm.model.quadrature import sparse_weights
@@ -189,6 +190,16 @@ def read(
 
     in_threads(fill, len(scores))
     return out
+
+
+def read_in(table: np.ndarray, warped: Value, row: Value) -> Value:
+    """`read` for scores that are warped already, as nodes of an ONNX graph."""
+    flat, first = row.graph.value(table.ravel()), row * _ROW
+    centre, inverse_width, slope = ((first + k).into(flat).cast(float) for k in range(HEADER))
+    place = (warped - centre) * inverse_width
+    inside = place.clipped(-SPAN, SPAN)
+    position = (inside / (inside.then("Abs") + 1.0) + EDGE) * (STEPS / (2 * EDGE))
+    return position.interpolated(flat, first + HEADER, STEPS) + slope * (place - inside)
 
 
 def in_threads(fill: Callable[[slice], None], count: int) -> None:

@@ -1,12 +1,11 @@
 """The figures of a report, drawn from its content."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.plots import style
 from bayesnorm.plots.models import MOST_INTERVALS, shrinkage
 
@@ -156,9 +155,7 @@ def _predictive(checks: list[Content]) -> Figure:
 def _shrinkage(norm: "BayesNormalizer") -> Figure:
     figure, ax = panel()
     rows = np.flatnonzero(norm.counts["genuine"])
-    shown = rows[
-        style.spread_out(cast(ModelCurves, norm.scorer).posterior.location[rows, 1], MOST_INTERVALS)
-    ]
+    shown = rows[style.spread_out(norm.scorer.posterior.location[rows, 1], MOST_INTERVALS)]
     shrinkage(norm.drop(norm.models.delete(shown)), ax=ax)
     return figure
 

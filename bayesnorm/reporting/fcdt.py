@@ -1,31 +1,26 @@
 """The report on an FCDT fit and its rule."""
 
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesnorm import plots
 from bayesnorm.arguments import Floats
-from bayesnorm.data.columns import read_log
+from bayesnorm.data.columns import sizes_of
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.closed_loop import OURS, ClosedLoop
 from bayesnorm.fcdt.fcdt import Fcdt
 from bayesnorm.fcdt.rule import FcdtRule
-from bayesnorm.fcdt.scorer import SurfaceScorer
 from bayesnorm.fcdt.stages import error_rates, stages_of
-from bayesnorm.fcdt.trials import sized_trials, sizes_of
 from bayesnorm.plots import report as drawings
 from bayesnorm.plots.fcdt import RATIO
 from bayesnorm.reporting import posterior, risk
-from bayesnorm.reporting.evaluation import as_labelled
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.request import Request
 from bayesnorm.thresholds.evidence import Evidence
-from bayesnorm.thresholds.threshold import Threshold
 
 _CURVES = (0.05, 0.01, 0.002)
 _CHECKED = {"misfit": "Counted thresholds less the surface's"}
@@ -33,16 +28,12 @@ _CHECKED = {"misfit": "Counted thresholds less the surface's"}
 
 def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) -> Report:
     """What `bayesnorm.report` makes of an FCDT fit."""
-
-    def set_rule(*target: float, **options: Any) -> Threshold:
-        return fit.threshold(*target, **options).threshold
-
     request.refuse({"prior", "cost_fm", "cost_fnm", "per_model"}, "This is an FCDT fit")
     terms = {
         name: request.options[name] for name in request.options.keys() & {"site", "same_people"}
     }
-    if isinstance(rule, FcdtRule) and rule.origin == fit.fingerprint:
-        choice = request.given(rule.threshold)
+    if isinstance(rule, FcdtRule) and rule.origin == fit.population:
+        choice = request.given(rule)
         terms = {"site": rule.site if rule.site in fit.sites else None}
         terms["same_people"] = rule.unit == "models"
     elif rule is not None:
@@ -50,12 +41,10 @@ def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) ->
     else:
         if not request.options.keys() & {"fmr", "level"}:
             request.refuse({"fnmr"}, "An FCDT rule is set for an FMR, and none was given")
-        choice = request.choose(set_rule, fit.scorer(terms.get("site")).held_out().columns)
-    chosen = FcdtRule(choice.threshold) if choice.threshold else None
+        choice = request.choose(fit.threshold, fit.scorer(terms.get("site")).held_out().columns)
+    chosen = cast(FcdtRule | None, choice.threshold)
     scorer = fit.scorer(terms.get("site"))
-    frame = Frame(
-        request, choice, *_later(scorer, chosen, request), chosen.check if chosen else None
-    )
+    frame = Frame(request, choice, scorer, by_margin=True)
 
     independent = request.scope(choice.threshold).get("assume_independent", fit.assume_independent)
     dev = scorer.held_out().assuming(
@@ -64,10 +53,8 @@ def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) ->
     lengths, ratios = (_some(*span) for span in fit.calibrated.values())
     stages = loop.rates if loop else _across_adaptation(fit, chosen, frame)
     content = frame.content(
-        frame.tradeoff(dev, partial(_raw, scorer), llr=False)
+        frame.tradeoff(dev)
         | {
-            "rule": chosen and chosen.to_dict(),
-            "sites": fit.sites,
             "terms": fit.terms,
             "calibrated": fit.calibrated,
             "lengths": lengths,
@@ -75,55 +62,28 @@ def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) ->
             "thresholds": chosen and _thresholds(chosen, lengths, ratios),
             "levels": [
                 _level(row, own, lengths[len(lengths) // 2], ratios)
-                for row, own in frame.levels(set_rule, **terms)
+                for row, own in frame.levels(fit.threshold, **terms)
             ],
             "closed_loop": loop is not None,
             "stages": None if stages is None else stages.to_dict("records"),
-            "risk": {"counted": chosen and _risk(chosen, dev, frame)},
+            "risk": {
+                "counted": chosen
+                and _risk(chosen, dev if fit.surfaces.keeps_scores else None, frame)
+            },
             "posterior": _posterior(fit),
             "diagnostics": fit.diagnose().to_dict(),
             "provenance": fit.provenance,
         }
     )
-    content |= _of_version_1(content)
 
     asked = {"site": terms.get("site"), "assume_independent": independent}
     figures = drawings.shared(content) | _surface_figures(fit, chosen, asked)
     if chosen and stages is not None:
         figures["stages"], ax = drawings.panel()
         plots.fmr_across_adaptation(
-            stages, chosen.fmr, ax=ax, **({} if loop else {"xlabel": RATIO})
+            stages, chosen.target, ax=ax, **({} if loop else {"xlabel": RATIO})
         )
     return Report.of("fcdt", content, figures)
-
-
-def _of_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    """The keys that this schema had before it shared a frame, and must keep."""
-    later, details = content["evaluation"] or {}, content["diagnostics"]["details"]
-    ok = content["diagnostics"]["ok"]
-    findings = [x["message"] for x in content["diagnostics"]["findings"] if x["level"] != "ok"]
-    return {
-        "check": later.get("check"),
-        "unchecked": later.get("unchecked"),
-        "refusal": (content["refusal"] or {}).get("reason"),
-        "diagnosis": details | {"convergence": details["sampling"], "ok": ok, "findings": findings},
-    }
-
-
-def _later(
-    scorer: SurfaceScorer, rule: FcdtRule | None, request: Request
-) -> tuple[pd.DataFrame | None, Evidence | None]:
-    """The evaluation's trials as read, and as the rule or else the surface values them."""
-    if request.evaluation is None:
-        return None, None
-    trials = sized_trials(read_log(request.evaluation), labelled=False)
-    return trials, Evidence.of(
-        as_labelled(trials), rule.margins(trials) if rule else scorer.values(trials)
-    )
-
-
-def _raw(scorer: SurfaceScorer, trials: Evidence) -> Floats:
-    return scorer.axis.sign * scorer.axis.acquired(trials.score)
 
 
 def _some(low: float, high: float) -> list[float]:
@@ -136,18 +96,17 @@ def _thresholds(rule: FcdtRule, lengths: list[float], ratios: list[float]) -> Fl
 
 
 def _level(
-    row: dict[str, Any], own: Threshold | None, length: float, ratios: list[float]
+    row: dict[str, Any], own: FcdtRule | None, length: float, ratios: list[float]
 ) -> dict[str, Any]:
-    thresholds = own and _thresholds(FcdtRule(own), [length], ratios)[0]
-    needed = (row["refusal"] or {}).get("needed")
-    return row | {"length": length, "thresholds": thresholds, "needed": needed}
+    thresholds = own and _thresholds(own, [length], ratios)[0]
+    return row | {"length": length, "thresholds": thresholds}
 
 
-def _risk(rule: FcdtRule, dev: Evidence, frame: Frame) -> dict[str, Any] | None:
+def _risk(rule: FcdtRule, dev: Evidence | None, frame: Frame) -> dict[str, Any] | None:
     """By the evaluation's false matches, or else by those of the development's unnamed models."""
     if frame.later and (margins := frame.later.margins) and margins.has("fmr"):
         return risk.counted(margins, margins.columns["model"], "evaluation")
-    if np.isnan(dev.score).any():  # format 1 kept no scores
+    if dev is None:
         return None
     length, _ = sizes_of(dev.columns)
     margins = dev.with_values(rule.margins(dev.columns.assign(model="-", score=dev.score)))
@@ -174,7 +133,7 @@ def _surface_figures(fit: Fcdt, rule: FcdtRule | None, asked: dict[str, Any]) ->
     """The curves and the surface, for the targets that the data can show."""
     length, ratio = (low for low, _ in fit.calibrated.values())
     shown = []
-    for target in (*_CURVES, *([rule.fmr] if rule else [])):
+    for target in (*_CURVES, *([rule.target] if rule and rule.target else [])):
         with suppress(InputError):
             fit.band(target, password_length=length, training_frames=length * ratio, **asked)
             shown.append(target)

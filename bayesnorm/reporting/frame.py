@@ -3,49 +3,64 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
-from bayesnorm.arguments import Floats
+from bayesnorm.data.columns import read_log, reading_systems
 from bayesnorm.errors import InputError
 from bayesnorm.reporting import standards, summary, tradeoff
-from bayesnorm.reporting.evaluation import Evaluation, acceptance
+from bayesnorm.reporting.evaluation import Evaluation, acceptance, as_labelled
 from bayesnorm.reporting.request import Choice, Request, refusal_of
-from bayesnorm.thresholds.check import Check
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.rates import SECURITY_LEVELS
+from bayesnorm.thresholds.scorer import Scorer
 from bayesnorm.thresholds.threshold import Threshold
+
+AnyThreshold = TypeVar("AnyThreshold", bound=Threshold)
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A request, with the threshold that was chosen and the evaluation's `trials` as read.
+    """A request, with the threshold that was chosen for it and the fit's scorer.
 
-    `values` are those trials as the fit values them, and `check` is the threshold's or its rule's.
+    The evaluation's curves are drawn on the scorer's values or, with `by_margin`, on the trials'
+    margins over the threshold.
     """
 
     request: Request
     choice: Choice
-    trials: pd.DataFrame | None
-    values: Evidence | None
-    check: Callable[..., Check] | None
+    scorer: Scorer
+    by_margin: bool = False
+
+    @cached_property
+    def trials(self) -> pd.DataFrame | None:
+        """The evaluation's trials, as read."""
+        source, systems = self.request.evaluation, self.scorer.raw_score.systems
+        return None if source is None else read_log(source, **reading_systems(systems))
 
     @cached_property
     def later(self) -> Evaluation | None:
-        if self.trials is None or self.values is None:
+        if self.trials is None:
             return None
         threshold, options = self.choice.threshold, self.request.options
         independent = self.request.scope(threshold).get("assume_independent", False)
-        later = Evaluation(
-            self.values.assuming(assume_independent=independent), "label" in self.trials
+        trials, unknown = self.trials, self.request.unknown
+        valued = (
+            threshold.margins(trials)
+            if threshold and self.by_margin
+            else self.scorer.values(trials, unknown)
         )
-        if threshold is None or self.check is None:
+        values = Evidence.of(as_labelled(self.scorer.raw_score.scored(trials, unknown)), valued)
+        later = Evaluation(values.assuming(assume_independent=independent), "label" in trials)
+        if threshold is None:
             return later
         # With unknown impostors only the check's counts are kept, and those assume nothing.
         design = {"assume_independent": independent or not later.bounded}
         attempts = self.request.attempts(threshold)
-        check = self.check(self.trials, by=options.get("by"), attempts=attempts, **design)
+        check = threshold.check(
+            trials, by=options.get("by"), unknown=unknown, attempts=attempts, **design
+        )
         margins = self._margins(threshold, **design)
         values = later.values.assuming(models_sampled=margins.models_sampled)
         return Evaluation(values, later.labelled, margins, check)
@@ -55,21 +70,21 @@ class Frame:
         """That of the central interval whose upper end is the promise's one-sided bound."""
         return 2 * self.request.scope(self.choice.threshold)["confidence"] - 1
 
-    def tradeoff(
-        self, dev: Evidence, raw: Callable[[Evidence], Floats], *, llr: bool
-    ) -> dict[str, Any]:
+    def tradeoff(self, dev: Evidence) -> dict[str, Any]:
         """The error curves of the held-out `dev` trials and of the evaluation, and the DET."""
         later = self.later.values if self.later and self.later.labelled else None
         sets = {"evaluation": later, "development": dev}
         return {
             "thinned": (dev.weight > 1).any(),
             "curves": {name: x and tradeoff.curve(x, self.prob) for name, x in sets.items()},
-            "det": tradeoff.det(sets, raw, llr=llr),
+            "det": tradeoff.det(
+                sets, self.scorer.raw_score.matcher_similarity, llr=self.scorer.gives_llr
+            ),
         }
 
     def levels(
-        self, set_threshold: Callable[..., Threshold], **terms: Any
-    ) -> Iterator[tuple[dict[str, Any], Threshold | None]]:
+        self, set_threshold: Callable[..., AnyThreshold], **terms: Any
+    ) -> Iterator[tuple[dict[str, Any], AnyThreshold | None]]:
         """Each named level's row and its threshold, set on the same terms as the report's."""
         terms |= self.request.scope(self.choice.threshold)
         for name, level in SECURITY_LEVELS.items():

@@ -1,38 +1,27 @@
 """The report on a normaliser and its threshold. docs/report.md describes the content."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Floats
-from bayesnorm.data.columns import ONE_SYSTEM, read_log, reading_systems
 from bayesnorm.data.moments import LABELS
 from bayesnorm.errors import InputError
 from bayesnorm.normalizers.arviz_groups import Groups, thinned
 from bayesnorm.normalizers.bayes import BayesNormalizer
-from bayesnorm.normalizers.fused import FusedNormalizer
-from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.normalizer import Normalizer
-from bayesnorm.normalizers.scorer import ModelCurves
+from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.plots import report as drawings
 from bayesnorm.reporting import posterior, risk
-from bayesnorm.reporting.evaluation import as_labelled
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.request import DEFAULT_FMR, Request
-from bayesnorm.scorers.fusion import Fusion
-from bayesnorm.thresholds.by_model import ModelLookup
-from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.groups import GroupRates
 from bayesnorm.thresholds.model_cuts import STANDINGS
+from bayesnorm.thresholds.model_threshold import ModelThreshold, development
 from bayesnorm.thresholds.risk import PROB
-from bayesnorm.thresholds.setting import development
-from bayesnorm.thresholds.threshold import Threshold
 
-Scorer = ModelCurves | Fusion
 _RISK = ["threshold", "fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "capped"]
 _REPLICATES = 50  # of each chain
 _CHECKED = {
@@ -49,30 +38,29 @@ def build(norm: Normalizer, threshold: object, request: Request) -> Report:
     diagnosis = norm.diagnose()
     if threshold is None:
         choice = request.choose(norm.threshold, norm.scorer.other_columns()[1])
-    elif isinstance(threshold, Threshold):
+    elif isinstance(threshold, ModelThreshold):
         choice = replace(request.given(threshold), note=_belonging(norm, threshold))
     else:
         kind = type(threshold).__name__
         raise InputError(f"threshold must come from norm.threshold(), not be a {kind}.")
-    chosen = choice.threshold
+    chosen = cast(ModelThreshold | None, choice.threshold)
     per_model = chosen.per_model if chosen else "per_model" in request.options
     can_cut = per_model or norm.scorer.method.monotone
     scorer = norm.scorer.impostor_tails if per_model or not can_cut else norm.scorer
-    check = partial(chosen.check, unknown=request.unknown) if chosen else None
-    frame = Frame(request, choice, *_later(scorer, request), check)
+    frame = Frame(request, choice, scorer)
 
     dev = development(scorer, request.scope(chosen).get("assume_independent", False))
     levels = frame.levels(norm.threshold, per_model=per_model) if can_cut else ()
     systems = _bayesian_systems(norm)
     content = frame.content(
-        frame.tradeoff(dev, partial(_raw, scorer), llr=scorer.gives_llr)
+        frame.tradeoff(dev)
         | {
             "scale": _scale_name(scorer),
             "levels": [row for row, _ in levels],
-            "standings": _by_standing(frame),
-            "risk": _risk(scorer, frame),
+            "standings": _by_standing(frame, chosen),
+            "risk": _risk(scorer, frame, chosen),
             "shrinkage": _shrinkage(*systems.values()) if len(systems) == 1 else None,
-            "fusion": _fusion(norm) if isinstance(norm, FusedNormalizer) else None,
+            "fusion": _fusion(norm) if isinstance(norm, BayesNormalizer) else None,
             "posterior": _posterior(systems) if systems else None,
             "diagnostics": diagnosis.to_dict(),
             "provenance": norm.provenance,
@@ -84,7 +72,7 @@ def build(norm: Normalizer, threshold: object, request: Request) -> Report:
     return Report.of("normalizer", content, figures)
 
 
-def _belonging(norm: Normalizer, threshold: Threshold) -> str | None:
+def _belonging(norm: Normalizer, threshold: ModelThreshold) -> str | None:
     """Refuse another normaliser's threshold; describe one that was extended to this one."""
     mine, theirs = norm.provenance, threshold.provenance
     if mine["population"] != theirs["population"]:
@@ -103,38 +91,20 @@ def _belonging(norm: Normalizer, threshold: Threshold) -> str | None:
     )
 
 
-def _later(scorer: Scorer, request: Request) -> tuple[pd.DataFrame | None, Evidence | None]:
-    """The evaluation's trials as read, and as the scorer values them."""
-    if request.evaluation is None:
-        return None, None
-    combiner = scorer.combiner
-    trials = read_log(
-        request.evaluation, **reading_systems(combiner.systems if combiner else ONE_SYSTEM)
-    )
-    scored = as_labelled(combiner.scored(trials, request.unknown) if combiner else trials)
-    return trials, Evidence.of(scored, scorer.values(trials, request.unknown))
-
-
-def _raw(scorer: Scorer, trials: Evidence) -> Floats:
-    if scorer.combiner:
-        return scorer.combiner.first_similarity(trials.columns)
-    return scorer.axis.sign * scorer.axis.acquired(trials.score)
-
-
-def _scale_name(scorer: Scorer) -> str:
+def _scale_name(scorer: CurveScorer) -> str:
     if scorer.per_model:
         return "impostor-tail deviate"
     if scorer.gives_llr:
         return "log-likelihood ratio"
     if scorer.method.name == "raw":
-        return "negated distance" if scorer.distance else "raw score"
+        return "negated distance" if scorer.method.axis.distance else "raw score"
     return "normalised score"
 
 
-def _span(threshold: Threshold) -> dict[str, Any]:
+def _span(threshold: ModelThreshold) -> dict[str, Any]:
     table = threshold.table
     raw = table["threshold"][~table["never_accepted"]]
-    if_unknown = cast(ModelLookup, threshold.lookup).for_unknown[-1]
+    if_unknown = threshold.lookup.for_unknown[-1]
     return {
         "lowest": raw.min(),
         "highest": raw.max(),
@@ -142,9 +112,9 @@ def _span(threshold: Threshold) -> dict[str, Any]:
     } | threshold.raw.attrs
 
 
-def _by_standing(frame: Frame) -> list[dict[str, Any]] | None:
+def _by_standing(frame: Frame, threshold: ModelThreshold | None) -> list[dict[str, Any]] | None:
     """The evaluation's rates by what was known of each user, if some came after the fit."""
-    later, threshold = frame.later, frame.choice.threshold
+    later = frame.later
     if not (threshold and later and later.margins and later.check and later.check.newcomers):
         return None
     models = later.margins.columns["model"].to_numpy(object)
@@ -155,9 +125,9 @@ def _by_standing(frame: Frame) -> list[dict[str, Any]] | None:
     return [later.as_supported(row) | count for row, count in zip(rows, counts, strict=True)]
 
 
-def _risk(scorer: Scorer, frame: Frame) -> dict[str, Any]:
+def _risk(scorer: CurveScorer, frame: Frame, threshold: ModelThreshold | None) -> dict[str, Any]:
     """The models with the highest FMR. With no promise, at the cut that passes 1% of impostors."""
-    threshold, later = frame.choice.threshold, frame.later
+    later = frame.later
     if threshold:
         table, margins = threshold.table.loc[scorer.models], later and later.margins
     else:
@@ -197,15 +167,15 @@ def _risk(scorer: Scorer, frame: Frame) -> dict[str, Any]:
 
 def _bayesian_systems(norm: Normalizer) -> dict[str, BayesNormalizer]:
     """Each system that has a posterior, by a prefix that tells it from the others."""
-    if isinstance(norm, FusedNormalizer):
-        return {f"{name}: " * (len(norm.systems) > 1): norm.system(name) for name in norm.systems}
-    return {"": norm} if isinstance(norm, BayesNormalizer) else {}
+    if not isinstance(norm, BayesNormalizer):
+        return {}
+    return {f"{name}: " * (len(norm.systems) > 1): norm.system(name) for name in norm.systems}
 
 
 def _posterior(systems: dict[str, BayesNormalizer]) -> dict[str, Any]:
     sampled, checks = {}, []
     for prefix, norm in systems.items():
-        method, enrolment = cast(BayesMethod, norm.scorer.method), norm.scorer.enrolment
+        method, enrolment = norm.scorer.bayes, norm.scorer.enrolment
         sampled[prefix] = (
             method.idata["posterior"]
             .to_dataset()
@@ -220,7 +190,7 @@ def _posterior(systems: dict[str, BayesNormalizer]) -> dict[str, Any]:
 
 def _shrinkage(norm: BayesNormalizer) -> dict[str, Any]:
     """By label, the weights that the typical model gives its own mean and variance."""
-    scorer = cast(ModelCurves, norm.scorer)
+    scorer = norm.scorer
     population, cells = scorer.method.population, scorer.posterior
     per_model = {
         "trials": norm.counts.to_numpy(),
@@ -233,6 +203,8 @@ def _shrinkage(norm: BayesNormalizer) -> dict[str, Any]:
     }
 
 
-def _fusion(norm: FusedNormalizer) -> dict[str, Any]:
+def _fusion(norm: BayesNormalizer) -> dict[str, Any] | None:
+    if norm.scorer.raw_score.from_matcher:
+        return None
     effects = norm.effects(prob=posterior.PROB).reset_index().to_dict("records")
     return {"weights": norm.weights.to_dict(), "effects": effects, "prob": posterior.PROB}

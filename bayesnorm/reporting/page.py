@@ -27,7 +27,7 @@ from bayesnorm.thresholds.rates import percent, stated
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSIONS = {"normalizer": 1, "fcdt": 2}
 _SUFFIXES = (".html", ".htm", ".json")
 
 
@@ -44,7 +44,7 @@ class Report:
         """Render `templates/<kind>.html`. In `content`, arrays become lists and NaN null."""
         envelope = {
             "schema": f"bayesnorm.report.{kind}",
-            "schema_version": SCHEMA_VERSION,
+            "schema_version": SCHEMA_VERSIONS[kind],
             "bayesnorm_version": __version__,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "headline": content["headline"],

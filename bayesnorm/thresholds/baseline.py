@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesnorm.data.columns import sizes_of
 from bayesnorm.data.records import Keys, mixed, trial_keys
-from bayesnorm.fcdt.trials import sizes_of
 from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence
 from bayesnorm.thresholds.lookup import Context
 from bayesnorm.thresholds.rates import Rate, percent

@@ -42,7 +42,8 @@ class Check:
     groups
         The rates by group, and the disparity between groups.
     shifted
-        The classes whose scores have moved since development.
+        The classes whose scores have moved since development. An FCDT rule also names "adaptation"
+        if impostor scores rise with the training frames unlike they did in development.
     newcomers
         How many of the models came after the threshold was set.
     repeated_trials, repeated_people
@@ -101,6 +102,7 @@ def check(
     baseline: Baseline,
     aim: Aim,
     *,
+    own_shifts: dict[str, str],
     by: tuple[str, ...],
     attempts: int,
     unpromised: tuple[str, ...],
@@ -108,8 +110,8 @@ def check(
 ) -> Check:
     """Judge a threshold on trials whose values are their margins over its cuts.
 
-    The `unpromised` groups do not count in the verdict. Trials that are not `labelled` come as
-    genuine ones, which most of a log's are.
+    `own_shifts` are those that the look-up has found. The `unpromised` groups do not count in the
+    verdict. Trials that are not `labelled` come as genuine ones, which most of a log's are.
     """
     if np.isnan(evidence.value).all():
         raise InputError("No trial to check has a score. Check which column holds them.")
@@ -131,7 +133,7 @@ def check(
     people = len(np.intersect1d(baseline.people, pd.unique(promised.person[~promised.genuine])))
     mix = context.mix() if judged else 1.0
     verdict: Verdict = "inconclusive"
-    shifts = baseline.shifts(evidence, context)
+    shifts = own_shifts | baseline.shifts(evidence, context)
     findings = [*shifts.values()]
     if not labelled:
         findings = [f"If nearly all of these attempts are the owners': {x}" for x in findings]

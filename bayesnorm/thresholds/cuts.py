@@ -1,13 +1,15 @@
 """From evidence to the cuts that keep a promise: for everyone, or for each group at once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bayesnorm.arguments import Floats
-from bayesnorm.errors import InputError
+from bayesnorm.arguments import Flags, Floats
+from bayesnorm.errors import InputError, RefusalError
+from bayesnorm.model.pooling import between_variance, pooled
 from bayesnorm.thresholds.evidence import About, Evidence, per_attempt, transactions
 from bayesnorm.thresholds.groups import MISSING, group_labels, split
 
@@ -74,13 +76,16 @@ class Cuts:
         cuts = cls(**settings)
         return replace(cuts, small=tuple(cuts.small))
 
+    def for_groups(self, groups: Iterable[str]) -> list[float]:
+        """The cut of each of these groups, and last that of any other trial."""
+        return [*(self.by_group.get(name, self.value) for name in groups), self.value]
+
     def of(self, evidence: Evidence, by: tuple[str, ...]) -> Floats:
         """Each trial's cut."""
         if not self.by_group:
             return np.full(len(evidence), self.value)
         labels = group_labels(evidence.columns, by)
-        cuts = [self.by_group.get(name, self.value) for name in labels.categories]
-        return np.append(cuts, self.value)[labels.codes]
+        return np.array(self.for_groups(labels.categories))[labels.codes]
 
     def no_laxer_than(self, other: Self, sign: int) -> Self:
         """These cuts for the groups of `other`, none of them on the risky side of its own."""
@@ -92,14 +97,28 @@ class Cuts:
         return replace(self, value=value, by_group=by_group)
 
 
-def find_cuts(evidence: Evidence, aim: Aim) -> Cuts:
+def find_cuts(evidence: Evidence, aim: Aim, never_pass: Flags | None = None) -> Cuts:
     """The cuts whose true rates are all at most the target, with the aim's confidence.
 
-    Raises `InsufficientDataError` if the trials of all groups together cannot support it.
+    `never_pass` marks the trials with the matcher's worst score, which every cut rejects. Raises
+    `InsufficientDataError` if the trials of all groups together cannot support the target.
     """
-    pooled, target = aim.counted(evidence)
-    overall = pooled.cut(target, aim.confidence, aim.about, extrapolate=aim.extrapolate)
-    extrapolated = not pooled.supports(target, aim.confidence, aim.about)
+    if never_pass is None or never_pass.sum() < 2:
+        return _group_cuts(evidence, aim)
+    floor = evidence.value.min() - 1
+    found = _group_cuts(evidence.with_values(np.where(never_pass, floor, evidence.value)), aim)
+    if min([found.value, *found.by_group.values()]) <= floor:
+        raise RefusalError(
+            "So many genuine trials have the matcher's worst score, which never passes, that "
+            "no threshold can promise this FNMR. Choose a higher one."
+        )
+    return found
+
+
+def _group_cuts(evidence: Evidence, aim: Aim) -> Cuts:
+    everyone, target = aim.counted(evidence)
+    overall = everyone.cut(target, aim.confidence, aim.about, extrapolate=aim.extrapolate)
+    extrapolated = not everyone.supports(target, aim.confidence, aim.about)
     if not aim.by:
         return Cuts(overall, extrapolated=extrapolated)
 
@@ -123,7 +142,7 @@ def find_cuts(evidence: Evidence, aim: Aim) -> Cuts:
     for name, excess in _excess(evidence, groups, aim).items() if small else ():
         if name in small:
             rate = float(ndtr(ndtri(target) - excess))
-            pooled_cut = np.nextafter(pooled.quantile(rate, aim.about), aim.sign * np.inf)
+            pooled_cut = np.nextafter(everyone.quantile(rate, aim.about), aim.sign * np.inf)
             cuts[name] = aim.sign * max(aim.sign * overall, aim.sign * float(pooled_cut))
     if aim.one_cut:
         cuts = dict.fromkeys(cuts, aim.sign * max(aim.sign * cut for cut in cuts.values()))
@@ -146,7 +165,7 @@ def _excess(evidence: Evidence, groups: dict[str, Evidence], aim: Aim) -> dict[s
     shift = middle - ndtri(min(evidence.observed(cut, aim.about), 1 - 1e-4))
     noise = ((upper - lower) / (2 * ndtri(0.95))) ** 2
     precision = 1 / (noise + _LEAST_GROUP_SD**2) ** 2
-    between = max(np.average(shift**2 - noise, weights=precision), _LEAST_GROUP_SD**2)
-    weight = between / (between + noise)
-    bound = weight * shift + ndtri(aim.confidence) * np.sqrt(weight * noise)
+    between = between_variance(shift, noise, precision, least=_LEAST_GROUP_SD**2)
+    mean, sd = pooled(shift, noise, between)
+    bound = mean + ndtri(aim.confidence) * sd
     return dict(zip(groups, bound.tolist(), strict=True))

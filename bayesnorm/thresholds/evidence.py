@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.constants import GENUINE_DRIFT
 from bayesnorm.data.records import Keys, encode, hashed, mixed, model_owners, trial_keys
 from bayesnorm.errors import InputError, RefusalError
 from bayesnorm.thresholds.bound import Tail
@@ -86,7 +87,7 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.value)
 
-    def take(self, rows: Integers | Flags) -> Self:
+    def take(self, rows: Integers | Flags | slice) -> Self:
         """These trials alone."""
         taken = {name: column[rows] for name, column in self._arrays().items()}
         return replace(self, **taken, columns=self.columns.iloc[rows])
@@ -270,3 +271,11 @@ def per_attempt(target: float, about: About, attempts: int) -> float:
     Independent attempts are the worst case for false matches, and identical ones for the rest.
     """
     return float(-np.expm1(np.log1p(-target) / attempts)) if about == "fmr" else target
+
+
+def genuine_drift(sittings: pd.Series) -> float:
+    """The `drift` to allow for, given the sittings of each model that has genuine scores.
+
+    The scores of one sitting cannot show how later days differ.
+    """
+    return 0.0 if sittings.median() > 1 else GENUINE_DRIFT

@@ -1,14 +1,21 @@
-"""What a threshold deploys: a way to find each trial's cut in the matcher's own units."""
+"""What a threshold deploys: a way to find each trial's cut on its raw score."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import pandas as pd
 import xarray as xr
 
-from bayesnorm.arguments import Flags, Floats
+from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.data.axis import Axis
 from bayesnorm.data.roster import Unknown
+from bayesnorm.io.onnx import Graph, Value
+from bayesnorm.thresholds.cuts import Aim, Cuts
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.scorer import Enrolled, RawScore
 
 # Two mixes of models are alike if their expected error rates are within this factor.
 LIKE_MIX = 1.1
@@ -41,25 +48,94 @@ class Context(NamedTuple):
     groups: pd.Categorical | None = None
 
     def mix(self, group: str | None = None) -> float:
-        """That of a group or of all, which is 1 unless it is far from it."""
+        """The entry of `mixes` for a group, or for all trials. One that is near 1 counts as 1."""
         mix = self.mixes.get(group, self.mixes.get(None, 1.0))
         return mix if max(mix, 1 / mix) >= LIKE_MIX else 1.0
 
 
-class Lookup(Protocol):
-    """Cuts by model (`ModelLookup`), or by password length and training frames (`GridLookup`)."""
+class Promise(NamedTuple):
+    """What a threshold was asked for, the cuts on values that keep it, and its unit of evidence."""
+
+    aim: Aim
+    cuts: Cuts
+    unit: str
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(ABC):
+    """The base of every kind of look-up. `Threshold` does all its work through these members.
+
+    `models` has a row, with a `fingerprint`, for each model that has cuts of its own.
+    """
+
+    kind: ClassVar[str]  # of a saved file
+
+    raw_score: RawScore
+    models: pd.DataFrame
 
     @property
-    def distance(self) -> bool: ...
+    def axis(self) -> Axis:
+        return self.raw_score.axis
 
-    def margins(self, trials: pd.DataFrame, unknown: Unknown) -> Floats:
-        """How far each score of a clean frame lies on the accepted side of its cut."""
+    @property
+    def accept_if(self) -> str:
+        return f"{self.raw_score.name} {'<=' if self.axis.distance else '>='} threshold"
 
+    @abstractmethod
+    def accepts(self, scores: Any, models: Any, unknown: Unknown, **columns: Any) -> Flags:
+        """Decide on arrays or single values, which is quicker for one login than a table."""
+
+    @abstractmethod
+    def limits(self, trials: pd.DataFrame, unknown: Unknown) -> Floats:
+        """Each trial's cut."""
+
+    @abstractmethod
     def context(self, trials: pd.DataFrame, unknown: Unknown) -> Context:
-        """That of a clean frame of labelled trials."""
+        """What a check needs to know of these labelled trials."""
 
-    def table(self) -> pd.DataFrame:
-        """A new table of the cuts."""
+    def shifts(self, evidence: Evidence) -> dict[str, str]:
+        """A sentence for each shift since development that only this kind of look-up can see."""
+        return {}
 
+    @abstractmethod
+    def enrolled_in(self, fit: Any) -> Enrolled:
+        """The fit's models that this look-up can give cuts of their own."""
+
+    @abstractmethod
+    def take(self, rows: Integers) -> Self:
+        """The look-up with the models in these rows alone, in this order."""
+
+    def require_promise_for(self, rows: Integers, promise: Promise) -> None:  # noqa: B027
+        """Refuse if the promise would no longer hold for the models in these rows alone."""
+
+    @abstractmethod
+    def joined(self, newcomers: Any, promise: Promise) -> Self:
+        """The look-up with further rows for some of the models that `enrolled_in` gave."""
+
+    @abstractmethod
+    def exported(self) -> pd.DataFrame:
+        """The rows that a system in another language needs."""
+
+    @abstractmethod
+    def as_onnx(self, graph: Graph, unknown: Unknown) -> tuple[Value, Value, Value]:
+        """Each trial's raw score, its cut, and whether it may pass at all, as nodes of `graph`."""
+
+    def notes(self) -> Iterable[str]:
+        """Sentences on whom the promise covers, and on models that stand out."""
+        return ()
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """What this kind of look-up adds to `Threshold.to_dict`."""
+
+    @abstractmethod
     def saved(self) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
-        """The settings and groups that the class's `restore` reads."""
+        """The settings and groups that `restore` reads."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, raw_score: RawScore, settings: dict[str, Any], tree: xr.DataTree) -> Self:
+        """The inverse of `saved`."""
+
+
+AnyLookup = TypeVar("AnyLookup", bound=Lookup)

@@ -4,13 +4,13 @@ A model's standing says how much was known of it. It was "fitted"; or it came la
 "enrolled" with scores of both classes, has "cohort" scores alone, or is "unknown".
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.arguments import Floats, Integers
 from bayesnorm.data.moments import IMPOSTOR
 from bayesnorm.thresholds.cuts import Cuts
 from bayesnorm.thresholds.groups import group_labels, has_columns
@@ -83,11 +83,15 @@ class ModelCuts:
         )
         return np.select(earned, [ENROLLED, COHORT], UNKNOWN)
 
-    def tables(self, scorer: ModelScorer, standing: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Each model's `threshold`; and a column per group for the models that have no group."""
-        known, values = as_known(scorer, standing), self._values(standing)
-        group = own_groups(scorer, self.by * self.groups_of_models, self.groups)
-        least = self.lowest_cuts(scorer)
+    def tables(
+        self, known: ModelScorer, standing: int, least: Floats
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Each model's `threshold`; and a column per group for the models that have no group.
+
+        `known` comes from `as_known`, and `least` from `lowest_cuts`.
+        """
+        values = self._values(standing)
+        group = own_groups(known, self.by if self.groups_of_models else (), self.groups)
         uncapped = known.raw_cuts(values[np.append(group, -1)])[:-1]
         own = self._raised(uncapped, least)
         columns = {
@@ -98,12 +102,12 @@ class ModelCuts:
             "capped": own != self.safeguards.applied(uncapped),
         }
         rows = np.flatnonzero((group < 0) & bool(self.by))
-        by_group = pd.DataFrame(np.nan, scorer.models[rows], self.groups)
+        by_group = pd.DataFrame(np.nan, known.models[rows], self.groups)
         if len(rows):
             rest = known.take(rows)
             raw = [self._raised(rest.raw_cuts(value)[:-1], least[rows]) for value in values[:-1]]
             by_group[:] = np.transpose(raw)
-        return pd.DataFrame(columns, scorer.models), by_group
+        return pd.DataFrame(columns, known.models), by_group
 
     def for_unknown(self, scorer: ModelScorer) -> Floats:
         """The raw cut of a model with no scores: by group, and last for any other trial."""
@@ -123,14 +127,6 @@ class ModelCuts:
             least[untried] = np.maximum(least[untried], (sign * self.for_unknown(scorer)).min())
         return sign * least
 
-    def blocked(self, scorer: ModelScorer, scores: Floats, rows: Integers) -> Flags:
-        """Which of these scores the cap or a safeguard rejects, whatever their values."""
-        least = self.safeguards.applied(self.lowest_cuts(scorer))
-        return self.safeguards.axis.sign * (scores - least[rows]) < 0
-
-    def settings(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def restore(cls, settings: dict[str, Any]) -> Self:
         settings["cuts"] = {name: Cuts.restore(cuts) for name, cuts in settings["cuts"].items()}
@@ -139,10 +135,7 @@ class ModelCuts:
         return cls(**settings)
 
     def _values(self, standing: int) -> Floats:
-        cuts = self.cuts.get(STANDINGS[standing], Cuts(np.inf))
-        return np.array(
-            [*(cuts.by_group.get(name, cuts.value) for name in self.groups), cuts.value]
-        )
+        return np.array(self.cuts.get(STANDINGS[standing], Cuts(np.inf)).for_groups(self.groups))
 
     def _raised(self, raw: Floats, least: Floats) -> Floats:
         sign = self.safeguards.axis.sign

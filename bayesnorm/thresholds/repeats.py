@@ -70,7 +70,7 @@ class SeenTrials:
             return 0
 
         # Good and Turing: a new score ties with its cell as often as one left out of it does.
-        known = self.model.any()  # format 1 kept the trials' hashes alone
+        known = self.model.any()  # some files have the trials' hashes alone
         own, other = ((seen.model + seen.genuine) * known for seen in (self, later))
         cells = pd.Series(first.duplicated(keep=False)).groupby(own).agg(["mean", "size"])
         tied, size = cells.reindex(other, fill_value=0).to_numpy(float).T

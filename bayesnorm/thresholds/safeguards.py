@@ -1,11 +1,11 @@
 """What a raw cut must respect, whatever value it came from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from bayesnorm.arguments import Floats
+from bayesnorm.arguments import Flags, Floats
 from bayesnorm.data.axis import Axis
 
 _FEWEST_TIES = 3
@@ -60,12 +60,12 @@ class Safeguards:
             cuts = np.maximum(cuts, np.r_[-np.inf, midway][tied.searchsorted(cuts)])
         return self.axis.sign * cuts
 
+    def is_worst(self, scores: Floats) -> Flags:
+        return self.axis.sign * scores <= self.worst
+
     def unreachable(self, raw: Floats) -> np.ndarray:
         """Which cuts no score can pass."""
         return (self.axis.sign * raw > self.ceiling) | (self.axis.sign * raw == np.inf)
-
-    def settings(self) -> dict[str, Any]:
-        return asdict(self)
 
     @classmethod
     def restore(cls, settings: dict[str, Any]) -> Self:

@@ -1,9 +1,8 @@
 """A threshold, its promise, and all that is needed to deploy, audit and check it."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Protocol, Self, cast
+from typing import Any, Generic, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -11,51 +10,49 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesnorm import constants
-from bayesnorm.arguments import FilePath, Flags, some, whole
-from bayesnorm.data.columns import ONE_SYSTEM, read_log, read_table, reading_systems
+from bayesnorm.arguments import FilePath, Flags, Floats, some, whole
+from bayesnorm.data.columns import are_scores, read_log, read_table, reading_systems
 from bayesnorm.data.moments import LABELS
 from bayesnorm.data.partitions import by_partition, is_dask
-from bayesnorm.data.roster import Unknown
+from bayesnorm.data.roster import Unknown, require_choice
 from bayesnorm.display import as_html
 from bayesnorm.errors import InputError
 from bayesnorm.io import storage
-from bayesnorm.normalizers.fusion import Combiner
-from bayesnorm.normalizers.scorer import ModelCurves
-from bayesnorm.scorers.fusion import Fusion
-from bayesnorm.thresholds import csv_export, extension, format1, onnx_export, wording
+from bayesnorm.io.onnx import Graph
+from bayesnorm.thresholds import later_users, wording
 from bayesnorm.thresholds.baseline import Baseline
-from bayesnorm.thresholds.by_model import ModelLookup
 from bayesnorm.thresholds.check import Check, check
 from bayesnorm.thresholds.cuts import Aim, Cuts
 from bayesnorm.thresholds.evidence import About, Evidence, transactions
 from bayesnorm.thresholds.groups import By, as_columns
-from bayesnorm.thresholds.lookup import Context, Lookup
+from bayesnorm.thresholds.lookup import AnyLookup, Context, Promise
 from bayesnorm.thresholds.rates import Rate
-from bayesnorm.trials import check_direction, write_table
+from bayesnorm.trials import write_table
 from bayesnorm.trials.overwriting import require_no_scores
 
-_RISK = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "fmr_upper_alone"]
 _LARGEST = 1e300
 
 
 class Fit(Protocol):
-    """What a threshold sees of a normaliser."""
+    """A normaliser or an FCDT fit."""
 
     @property
-    def scorer(self) -> ModelCurves | Fusion: ...
-
-    @property
-    def population(self) -> str: ...
+    def population(self) -> str:
+        """A hash of all that its models share."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Threshold:
-    """A promise about an error rate, and the cuts in raw scores that keep it.
+class Threshold(Generic[AnyLookup]):
+    """A promise about an error rate, and the cuts on raw scores that keep it.
+
+    The `threshold` method of every fit gives one. A normaliser's can also list its cuts by model
+    (`ModelThreshold`), and an FCDT fit's by password length and training frames (`FcdtRule`).
 
     Attributes
     ----------
     unit, units
-        The unit of evidence, and how many there were.
+        The unit of evidence, and how many there were. It is "people"; or "trials" if the impostors
+        were unknown; or "models" if the promise is about the same people.
     fmr, fnmr
         The held-out development rates per attempt. `fnmr_basis` says what the second rests on.
     transactions
@@ -72,7 +69,7 @@ class Threshold:
 
     aim: Aim
     cuts: Cuts
-    lookup: Lookup
+    lookup: AnyLookup
     baseline: Baseline
     unit: str
     units: int
@@ -89,7 +86,7 @@ class Threshold:
         margins: Evidence,
         aim: Aim,
         cuts: Cuts,
-        lookup: Lookup,
+        lookup: AnyLookup,
         baseline: Baseline,
         *,
         origin: dict[str, Any],
@@ -125,7 +122,7 @@ class Threshold:
 
     @property
     def value(self) -> float:
-        """The cut on normalised scores or, with `per_model`, on impostor-tail deviates.
+        """The cut on the fit's common scale, such as the LLR.
 
         With groups it is the highest of their cuts. Decide with `accepts`, not with this.
         """
@@ -137,17 +134,23 @@ class Threshold:
         return self.cuts.extrapolated
 
     @property
+    def by(self) -> tuple[str, ...]:
+        """The columns whose groups each have the promise."""
+        return self.aim.by
+
+    @property
+    def attempts(self) -> int:
+        """The attempts of a transaction that the target allows for."""
+        return self.aim.attempts
+
+    @property
     def distance(self) -> bool:
-        return self.lookup.distance
+        return self.lookup.axis.distance
 
     @property
     def systems(self) -> tuple[str, ...]:
         """The score columns that it decides on."""
-        return self._combiner.systems if self._combiner else ONE_SYSTEM
-
-    @property
-    def per_model(self) -> bool:
-        return self._by_model.per_model
+        return self.lookup.raw_score.systems
 
     @property
     def promise(self) -> str:
@@ -157,39 +160,27 @@ class Threshold:
     @property
     def assumptions(self) -> tuple[str, ...]:
         """What the promise takes for granted, and whom it leaves out."""
-        own = wording.about_models(self.lookup) if isinstance(self.lookup, ModelLookup) else ()
-        return tuple(dict.fromkeys([*self._assumptions, *own]))
+        return tuple(dict.fromkeys([*self._assumptions, *self.lookup.notes()]))
+
+    @property
+    def origin(self) -> str:
+        """The `population` of the fit that it was set on."""
+        return self._origin["population"]
 
     @property
     def provenance(self) -> dict[str, Any]:
         """What this was made from, and the constants that its confidence rests on."""
         return deepcopy(self._origin) | {"unit_of_evidence": self.unit}
 
-    @property
-    def table(self) -> pd.DataFrame:
-        """By model: `threshold`, `standing`, `group`, `capped`, `never_accepted` and its risks."""
-        return self.lookup.table()
-
-    @property
-    def raw(self) -> xr.DataArray:
-        """Each model's threshold in the matcher's own units, for a trial that names no group.
-
-        With a cohort, covariates or several systems there is none, and this is its cut on the LLR.
-        """
-        attributes = {"accept_if": self._by_model.accept_if}
-        return self._dataset(["threshold"])["threshold"].assign_attrs(attributes)
-
-    @property
-    def risk(self) -> xr.Dataset:
-        """Per model: `fmr` with a 90% interval and `fnmr`, which borrow from all models; and its
-        own held-out `errors` in `trials`, with the 95% bound `fmr_upper_alone` that those give.
-        """
-        return self._dataset(_RISK)
-
     def accepts(
-        self, scores: Any, models: ArrayLike | None = None, *, unknown: Unknown = "error"
+        self,
+        scores: Any,
+        models: ArrayLike | None = None,
+        *,
+        unknown: Unknown = "error",
+        **columns: Any,
     ) -> Flags:
-        """Whether each trial is accepted. One with no score, or one outside the bounds, never is.
+        """Whether each trial is accepted. One with no score, or with a failure's code, never is.
 
         Parameters
         ----------
@@ -197,14 +188,21 @@ class Threshold:
             Raw scores and their models' ids; or a table of trials alone, which needs no labels.
             With a cohort, covariates or several systems, only a table.
         unknown
-            "average" gives a model that was never enrolled the cut for a user with no trials.
+            "average" gives a model that was never enrolled the cut for a user with no trials. An
+            FCDT rule has a cut for every model anyway.
+        columns
+            For an FCDT rule that is given raw scores, the keywords of its `at`.
         """
         if is_dask(scores):
-            return by_partition(self.accepts, scores, models, bool, unknown=unknown)
-        if models is not None:
-            return self._by_model.accepts(scores, models, unknown)
-        trials = self._scored(read_table(scores, self.systems, labelled=False))
-        return self.lookup.margins(trials, unknown) >= 0
+            return by_partition(self.accepts, scores, models, bool, unknown=unknown, **columns)
+        if models is not None or columns or are_scores(scores):
+            return self.lookup.accepts(scores, models, unknown, **columns)
+        return self.margins(scores, unknown=unknown) >= 0
+
+    def margins(self, trials: Any, *, unknown: Unknown = "error") -> Floats:
+        """How far each trial of a table lies on the accepted side of its cut. A failure is NaN."""
+        table = read_table(trials, self.systems, labelled=False)
+        return self._margins(self.lookup.raw_score.scored(table, "average"), unknown)
 
     def check(
         self,
@@ -237,6 +235,7 @@ class Threshold:
             context,
             self.baseline,
             self.aim,
+            own_shifts=self.lookup.shifts(evidence),
             by=as_columns(by),
             attempts=attempts,
             unpromised=self.cuts.small,
@@ -249,73 +248,77 @@ class Threshold:
         """Later trials as `check` counts them: each is valued by its margin over its cut."""
         return self._examined(trials, unknown, assume_independent)[0]
 
-    def extend(self, norm: Fit) -> Self:
-        """Cover the models of `norm`: this threshold's normaliser after `enroll` or `drop`.
+    def extend(self, fit: Fit) -> Self:
+        """Cover the models of this threshold's own fit, after `enroll` or `drop`.
 
-        Unchanged models keep their thresholds. A new or changed one gets the cut for what it
-        brings: a full enrolment, cohort scores alone, or too little to count on. The promise is
-        then about such newcomers on average.
+        Unchanged models keep their cuts. A new or changed one gets the cut for what it brings: a
+        full enrolment, cohort scores alone, or too little to count on. The promise is then also
+        about such later users on average.
 
         Raises
         ------
         InsufficientDataError
-            If the development data support the target for none of the newcomers.
+            If the development data support the target for none of the new models.
         """
-        scorer, seen = self._scorer_of(norm), self.baseline.seen
-        rows, changed = extension.changes(self._by_model, scorer)
-        lookup = extension.reduced(self._by_model, rows[~changed], promised=bool(self.target))
-        if changed.any():
-            newcomers = scorer.take(np.flatnonzero(changed))
-            lookup, added = extension.enlarged(lookup, newcomers), newcomers.seen()
-            seen = seen.joined(added.take(added.genuine == (self.about == "fnmr")))
-        if not lookup.models.index.equals(scorer.models):
-            lookup = replace(lookup, models=lookup.models.loc[scorer.models])
+        self._require_population(fit)
+        promise = Promise(self.aim, self.cuts, self.unit)
+        lookup, seen = later_users.extended(self.lookup, self.baseline.seen, fit, promise)
         return replace(self, lookup=lookup, baseline=replace(self.baseline, seen=seen))
 
-    def require_fit(self, norm: Fit) -> None:
-        """Refuse a normaliser that this was not set on, or in which one of its models changed."""
-        rows, changed = extension.changes(self._by_model, scorer := self._scorer_of(norm))
-        if len(stale := scorer.models[changed & (rows >= 0)]):
+    def require_fit(self, fit: Fit) -> None:
+        """Refuse a fit that this was not set on, or in which one of its models has changed."""
+        self._require_population(fit)
+        enrolled = self.lookup.enrolled_in(fit)
+        rows, changed = later_users.changes(self.lookup.models, enrolled)
+        if len(stale := enrolled.models[changed & (rows >= 0)]):
             raise InputError(
                 f"Model {some(stale, 3)} has been enrolled again since this threshold was set. "
-                "Cover it with threshold.extend(norm) (bayesnorm threshold --extend)."
+                "Cover it with threshold.extend(fit) (--extend)."
             )
 
     def to_csv(self, path: FilePath) -> None:
-        """Write each model's threshold, so that a login is one look-up and one comparison."""
+        """Write the cuts as CSV, or as TSV or Parquet if the path ends so.
+
+        A login in any language is then one look-up and one comparison.
+        """
         require_no_scores(path)
-        write_table(csv_export.exported(self._by_model), path, private=False)
+        write_table(self.lookup.exported(), path, private=False)
 
     def to_onnx(self, path: FilePath, *, unknown: Unknown = "error") -> None:
         """Write the whole decision as an ONNX graph, for ONNX Runtime in any language.
 
-        Its inputs are vectors with an entry for each trial: `model` (text), each system's scores
-        (float64, NaN for none), each covariate (float64, or text for a category) and, for a
-        promise `by` groups, `group` (text as in `table`, "" for none). Its outputs are `accepted`,
-        and the `margin` by which each trial clears its cut. It needs `bayesnorm[onnx]`.
+        Its inputs are vectors with an entry for each trial, named as the columns of a table are:
+        numbers as float64 with NaN for none, and `model` and categories as text. A promise `by`
+        groups adds `group`, which is "" for none. Its outputs are `accepted`, and the `margin` by
+        which each trial clears its cut. It needs `bayesnorm[onnx]`.
 
-        A graph cannot refuse, so a model that was never enrolled is rejected, unless `unknown` is
-        "average".
+        A graph cannot raise an error, so it rejects a trial that `accepts` would refuse. That
+        includes a model that was never enrolled, unless `unknown` is "average".
         """
-        onnx_export.write_onnx(self._by_model, path, self.promise, unknown)
+        require_choice(unknown)
+        require_no_scores(path)
+        score, limit, known = self.lookup.as_onnx(graph := Graph(), unknown)
+        margin = known.choose((score - limit) * float(self.lookup.axis.sign), np.nan)
+        graph.write(
+            path, {"accepted": (margin >= 0.0, bool), "margin": (margin, float)}, self.promise
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        """All but the per-model numbers, in JSON's types."""
-        names = "promise value about target confidence extrapolated distance fnmr_basis assumptions"
-        plain = {name: getattr(self, name) for name in (*names.split(), "provenance")}
-        plain |= {
-            name: rate and rate.to_dict() for name, rate in (("fmr", self.fmr), ("fnmr", self.fnmr))
+        """All but the cuts themselves, in JSON's types."""
+        names = "promise about target confidence extrapolated distance fnmr_basis assumptions"
+        plain = {
+            name: getattr(self, name) for name in (*names.split(), "provenance", "by", "attempts")
         }
-        plain |= {"by": self.aim.by, "one_cut": self.aim.one_cut, "attempts": self.aim.attempts}
-        plain |= {"groups": dict(self.cuts.by_group), "small_groups": self.cuts.small}
-        plain["transactions"] = {about: rate.to_dict() for about, rate in self.transactions.items()}
-        if isinstance(self.lookup, ModelLookup):
-            table = self.table
-            plain |= {
-                name: table.index[table[name]].tolist() for name in ("capped", "never_accepted")
-            }
-            plain |= {"per_model": self.per_model, "covers": [*self.lookup.rule.cuts]}
-        return plain
+        return plain | {
+            "value": None if np.isnan(self.value) else self.value,
+            "fmr": self.fmr and self.fmr.to_dict(),
+            "fnmr": self.fnmr and self.fnmr.to_dict(),
+            "transactions": {about: rate.to_dict() for about, rate in self.transactions.items()},
+            "one_cut": self.aim.one_cut,
+            "groups": dict(self.cuts.by_group),
+            "small_groups": self.cuts.small,
+            **self.lookup.to_dict(),
+        }
 
     def save(self, path: FilePath) -> None:
         """Write one netCDF file, atomically, that `bayesnorm.load` opens.
@@ -327,30 +330,24 @@ class Threshold:
         settings["transactions"] = {about: asdict(x) for about, x in self.transactions.items()}
         settings["lookup"], groups = self.lookup.saved()
         settings["baseline"], groups["baseline"] = self.baseline.saved()
-        kind = "threshold" if isinstance(self.lookup, ModelLookup) else "fcdt-rule"
-        storage.save(path, kind, settings, groups, private=False)
+        settings["raw_score"], more = self.lookup.raw_score.saved()
+        storage.save(path, self.lookup.kind, settings, groups | more, private=False)
 
     @classmethod
-    def restore(
-        cls,
-        settings: dict[str, Any],
-        tree: xr.DataTree,
-        lookup: Callable[[dict[str, Any], xr.DataTree], Lookup] = ModelLookup.restore,
-    ) -> Self:
-        saved, tree = format1.upgraded(settings, tree)
+    def restore(cls, lookup: AnyLookup, settings: dict[str, Any], tree: xr.DataTree) -> Self:
         return cls(
-            Aim.restore(saved["aim"]),
-            Cuts.restore(saved["cuts"]),
-            lookup(saved["lookup"], tree),
-            Baseline.restore(saved["baseline"], tree["baseline"]),
-            saved["unit"],
-            saved["units"],
-            saved["fmr"] and Rate(**saved["fmr"]),
-            saved["fnmr"] and Rate(**saved["fnmr"]),
-            {about: Rate(**rate) for about, rate in saved["transactions"].items()},
-            saved["fnmr_basis"],
-            tuple(saved["assumptions"]),
-            saved["origin"],
+            Aim.restore(settings["aim"]),
+            Cuts.restore(settings["cuts"]),
+            lookup,
+            Baseline.restore(settings["baseline"], tree["baseline"]),
+            settings["unit"],
+            settings["units"],
+            settings["fmr"] and Rate(**settings["fmr"]),
+            settings["fnmr"] and Rate(**settings["fnmr"]),
+            {about: Rate(**rate) for about, rate in settings["transactions"].items()},
+            settings["fnmr_basis"],
+            tuple(settings["assumptions"]),
+            settings["origin"],
         )
 
     def _examined(
@@ -359,8 +356,8 @@ class Threshold:
         trials = read_log(source, **reading_systems(self.systems))
         if not (labelled := "label" in trials):
             trials["label"] = pd.Categorical.from_codes(np.ones(len(trials), np.int8), LABELS)
-        trials = self._scored(trials)
-        margins = np.clip(self.lookup.margins(trials, unknown), -_LARGEST, _LARGEST)
+        trials = self.lookup.raw_score.scored(trials, "average")
+        margins = np.clip(self._margins(trials, unknown), -_LARGEST, _LARGEST)
         context = self.lookup.context(trials, unknown)
         independent = self.unit == "trials" if assume_independent is None else assume_independent
         evidence = Evidence.of(trials, margins, context.reference).assuming(
@@ -368,43 +365,21 @@ class Threshold:
         )
         return evidence, context, labelled
 
-    def _scored(self, trials: pd.DataFrame) -> pd.DataFrame:
-        """The trials with the scores that the cuts apply to. The look-up refuses unknown models."""
-        if self._combiner:
-            return self._combiner.scored(trials, "average")
-        check_direction(trials[["score"]], distance=self.distance)
-        return trials
+    def _margins(self, scored: pd.DataFrame, unknown: Unknown) -> Floats:
+        axis, limits = self.lookup.axis, self.lookup.limits(scored, unknown)
+        return axis.sign * (axis.acquired(scored["score"].to_numpy()) - limits)
 
-    @property
-    def _combiner(self) -> Combiner | None:
-        return self.lookup.combiner if isinstance(self.lookup, ModelLookup) else None
-
-    def _scorer_of(self, norm: Fit) -> ModelCurves | Fusion:
-        if norm.population != self._origin["population"]:
-            raise InputError(
-                "This normaliser is not the one that the threshold was set on. Set a new one."
-            )
-        return norm.scorer.impostor_tails if self.per_model else norm.scorer
-
-    @property
-    def _by_model(self) -> ModelLookup:
-        return cast(ModelLookup, self.lookup)
-
-    def _dataset(self, columns: list[str]) -> xr.Dataset:
-        table = self._by_model.models
-        values = {name: ("model", table[name].to_numpy(copy=True)) for name in columns}
-        return xr.Dataset(values, coords={"model": table.index.to_numpy(dtype=object)})
+    def _require_population(self, fit: Fit) -> None:
+        if getattr(fit, "population", None) != self.origin:
+            raise InputError("This threshold was set on another fit. Set a new one on this fit.")
 
     def _lines(self) -> list[str]:
-        lookup = self._by_model
-        per = f"in {self.aim.attempts} attempts"
+        """What the threshold shows of itself, under its promise."""
+        per = f"in {self.attempts} attempts"
         return [
-            wording.decision(lookup),
             f"Held-out FMR  {self.fmr}, from {self.units:,} {self.unit}",
             *[f"Held-out FNMR {self.fnmr}"] * bool(self.fnmr),
             *(f"Held-out {about.upper()} {per} {x}" for about, x in self.transactions.items()),
-            wording.most_at_risk(lookup),
-            *wording.about_models(lookup),
         ]
 
     def __repr__(self) -> str:

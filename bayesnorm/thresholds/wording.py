@@ -2,16 +2,10 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-
 from bayesnorm.arguments import some
-from bayesnorm.thresholds.by_model import ModelLookup
 from bayesnorm.thresholds.cuts import Aim, Cuts
 from bayesnorm.thresholds.evidence import Evidence
-from bayesnorm.thresholds.rates import Rate, percent, stated
-
-_NEWCOMERS = {"enrolled": "a full enrolment", "cohort": "cohort scores alone", "unknown": "nothing"}
+from bayesnorm.thresholds.rates import Rate, stated
 
 
 def promise(aim: Aim, cuts: Cuts) -> str:
@@ -66,58 +60,8 @@ def assumptions(aim: Aim, cuts: Cuts, evidence: Evidence, fmr: Rate) -> Iterator
         )
 
 
-def about_models(lookup: ModelLookup) -> Iterator[str]:
-    """What a look-up by model says of newcomers, and of models that stand out."""
-    table = lookup.table()
-    cuts = lookup.rule.cuts
-    later = {words: cuts[name] for name, words in _NEWCOMERS.items() if name in cuts}
-    if covered := [words + " (EXTRAPOLATED)" * x.extrapolated for words, x in later.items()]:
-        yield f"Later users like these are covered if they bring {', or '.join(covered)}."
-    if small := {name for x in later.values() for name in x.small} - {*cuts["fitted"].small}:
-        yield f"Too few models for a promise about later users: {some(sorted(small), 20)}."
-    if np.isinf(lookup.for_unknown[-1]):
-        yield "The data cannot support the target for unknown users, so none is accepted."
-    elif "unknown" not in cuts:
-        yield "The promise does not cover unknown users. Set the threshold again for one that does."
-    if len(capped := table.index[table["capped"]]):
-        yield f"Cuts were raised to cap the FMR of {len(capped):,} of the models: {some(capped)}."
-    if len(never := table.index[table["never_accepted"]]):
-        yield f"No score can be accepted for {len(never):,} of the models: {some(never)}."
-    counts = table["trials"][table["standing"] == "fitted"]
-    if thin := int((counts < counts.median() / 4).sum() or (counts == 0).sum()):
-        yield (
-            f"Models with under a quarter of the usual number of impostor trials ({thin:,} here) "
-            "weigh next to nothing in the average."
-        )
-
-
-def decision(lookup: ModelLookup) -> str:
-    cuts = lookup.models["threshold"]
-    if lookup.combiner:
-        return f"Decide with accepts or to_onnx, which cover {len(cuts):,} models"
-    if cuts.nunique() == 1:
-        return f"Accept if {lookup.accept_if}, which is {cuts.iloc[0]:.6g}"
-    span = f"from {cuts.min():.4g} to {cuts.max():.4g} over {len(cuts):,} models"
-    return f"Accept if {lookup.accept_if}, which is {span}"
-
-
-def most_at_risk(lookup: ModelLookup) -> str:
-    risk = lookup.models["fmr"]
-    if lookup.per_model or len(risk) == 1:
-        return f"Each model's FMR is expected to be near {percent(risk.median())}"
-    return f"Most at risk: {risk.idxmax()!r}, with an FMR near {percent(risk.max())}"
-
-
-def fnmr_basis(models: pd.DataFrame, drift: float) -> str:
-    if not drift:
-        return "FNMR rests on genuine scores, each judged with its whole session left out."
-    allowance = (
+def drift_allowance(drift: float) -> str:
+    return (
         f"Its upper bound allows for genuine scores falling by {drift:g} of their standard "
         "deviation on later days. That is an assumption: a session column would replace it."
-    )
-    if models["genuine_trials"][models["genuine_trials"] > 0].median() > 1:
-        return f"FNMR rests on genuine scores of the same sitting, each held out. {allowance}"
-    return (
-        "Most models have one genuine score, so FNMR rests on those scores judged as if their "
-        f"model had none. {allowance}"
     )

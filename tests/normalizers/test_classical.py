@@ -9,8 +9,8 @@ from scipy import stats
 
 import bayesnorm as bn
 from bayesnorm.errors import InputError
+from bayesnorm.model.logistic import fit_logistic
 from bayesnorm.normalizers.classical import OPTIONS
-from bayesnorm.scorers.calibration import fit_logistic
 
 
 def table(**models):

@@ -17,33 +17,31 @@ from bayesnorm.normalizers.diagnosis import (
     sensitivity,
 )
 from bayesnorm.normalizers.hierarchical import BayesMethod
-from bayesnorm.normalizers.scorer import ModelCurves
-from bayesnorm.scorers.fusion import Fusion
+from bayesnorm.normalizers.scorer import CurveScorer
 
 
-def diagnose(scorer: ModelCurves | Fusion) -> Diagnosis:
-    return _of_curves(scorer) if isinstance(scorer, ModelCurves) else _of_fusion(scorer)
+def diagnose(scorer: CurveScorer) -> Diagnosis:
+    """Each system's checks, and the calibration of the result.
 
-
-def _of_fusion(scorer: Fusion) -> Diagnosis:
-    """Each system's checks, and the calibration of the result. The details are the first system's,
-    with every system's under "systems".
+    The details are the first system's. Where systems are combined, each one's are under "systems".
     """
-    each = {name: _of_curves(part, calibrated=False) for name, part in scorer.parts.items()}
+    each = {x.name: _of_system(part) for x, part in zip(scorer.systems, scorer.parts, strict=True)}
     findings = [
         replace(found, message=f"System {name!r}: " * (len(each) > 1) + found.message)
         for name, diagnosis in each.items()
         for found in diagnosis
     ]
-    systems = {name: diagnosis.details for name, diagnosis in each.items()}
-    details = next(iter(systems.values())) | {"systems": systems}
-    if scorer.held_out_trials["genuine"].nunique() == 2:
-        found, details["calibration"] = calibration.check(scorer.held_out_trials, calibrated=True)
+    systems, trials = {name: found.details for name, found in each.items()}, scorer.held_out_trials
+    details = dict(next(iter(systems.values())))
+    if not scorer.raw_score.from_matcher:
+        details["systems"] = systems
+    if scorer.gives_llr and trials["genuine"].nunique() == 2:
+        found, details["calibration"] = calibration.check(trials, calibrated=scorer.calibrated)
         findings += found
     return Diagnosis(tuple(findings), details)
 
 
-def _of_curves(scorer: ModelCurves, *, calibrated: bool = True) -> Diagnosis:
+def _of_system(scorer: CurveScorer) -> Diagnosis:
     method, residuals = scorer.method, scorer.residuals()
     results: dict[str, tuple[list[Finding], Any]] = {}
     if isinstance(method, BayesMethod):
@@ -53,13 +51,10 @@ def _of_curves(scorer: ModelCurves, *, calibrated: bool = True) -> Diagnosis:
             results["parameters"] = priors.check(method, scorer.enrolment.moments)
             results["sensitivity"] = sensitivity.check(method, scorer.enrolment.moments)
     results["predictive"] = predictive.check(residuals, bayes=isinstance(method, BayesMethod))
-    if calibrated and scorer.gives_llr and residuals.has("fmr") and residuals.has("fnmr"):
-        done = scorer.calibration is not None or getattr(method, "recalibration", None) is not None
-        results["calibration"] = calibration.check(scorer.held_out_trials, calibrated=done)
     results["models"] = models.check(scorer)
     results["identities"] = identities.check(scorer)
     findings = tuple(finding for found, _ in results.values() for finding in found)
-    if codes := scorer.axis.placeholders:
+    if codes := method.axis.placeholders:
         message = (
             f"The score {', '.join(f'{code:g}' for code in codes)} repeats far from all others, so "
             "it is taken as the matcher's code for a failure: counted, not fitted, never accepted."

@@ -9,7 +9,7 @@ from scipy.special import expit, stdtrit
 from bayesnorm.arguments import Flags, Floats
 from bayesnorm.metrics.roc import Roc
 from bayesnorm.model.diagnosis import Finding
-from bayesnorm.scorers.calibration import fit_logistic
+from bayesnorm.model.logistic import fit_logistic
 
 FALSE_ALARM = 0.005
 # Recalibration must save this share of Cllr, and so many bits, to be worth a warning.

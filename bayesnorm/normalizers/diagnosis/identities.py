@@ -10,7 +10,7 @@ from bayesnorm.arguments import Floats, some
 from bayesnorm.data.moments import GENUINE, IMPOSTOR
 from bayesnorm.data.records import hashed, mixed
 from bayesnorm.model.diagnosis import Finding, Level, counted
-from bayesnorm.normalizers.scorer import ModelCurves
+from bayesnorm.normalizers.scorer import CurveScorer
 
 FALSE_ALARM = 0.01
 # A trial is like the owner's if it beats all but this share of impostors, and this share of owners.
@@ -19,7 +19,7 @@ _TOP = 50
 _LISTED = 20
 
 
-def check(scorer: ModelCurves) -> tuple[list[Finding], list[dict[str, Any]]]:
+def check(scorer: CurveScorer) -> tuple[list[Finding], list[dict[str, Any]]]:
     """The findings, and a row for each of the likeliest pairs."""
     pairs = _pairs(scorer)
     if not len(pairs):
@@ -45,7 +45,7 @@ def check(scorer: ModelCurves) -> tuple[list[Finding], list[dict[str, Any]]]:
     return findings, pairs.head(_LISTED).to_dict("records")
 
 
-def _pairs(scorer: ModelCurves) -> pd.DataFrame:
+def _pairs(scorer: CurveScorer) -> pd.DataFrame:
     """Pairs that are very alike, or are alike in most of many trials and like nobody else."""
     evidence, sample, people = scorer.residuals(), scorer.enrolment.sample, scorer.enrolment.people
     rows = evidence.rows("fmr") & (evidence.person != 0)
@@ -53,9 +53,12 @@ def _pairs(scorer: ModelCurves) -> pd.DataFrame:
         return pd.DataFrame()
     model, residual = sample["model"].to_numpy()[rows], evidence.value[rows]
     owner, person, score = evidence.owner[rows], evidence.person[rows], evidence.score[rows]
-    edges = scorer.raw_at_residuals((-ndtri(_SHARE), ndtri(_SHARE))) * scorer.axis.sign
+    edges = scorer.raw_at_residuals((-ndtri(_SHARE), ndtri(_SHARE))) * scorer.method.axis.sign
     known = scorer.enrolled()["genuine_trials"].to_numpy().any()
-    like = score * scorer.axis.sign >= edges[:, [IMPOSTOR, GENUINE][: 1 + known]].max(axis=1)[model]
+    like = (
+        score * scorer.method.axis.sign
+        >= edges[:, [IMPOSTOR, GENUINE][: 1 + known]].max(axis=1)[model]
+    )
 
     # Both directions are one pair. A row stands for its cluster, of which thinning may keep few.
     pair = pd.factorize(mixed(np.minimum(owner, person), np.maximum(owner, person)))[0]

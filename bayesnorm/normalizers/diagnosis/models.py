@@ -9,7 +9,7 @@ from bayesnorm.arguments import Flags, Floats, some
 from bayesnorm.data.moments import GENUINE, IMPOSTOR, LABELS, by_label
 from bayesnorm.model.conjugate import Sums, cell_priors, cell_sums
 from bayesnorm.model.diagnosis import Finding, Level, counted
-from bayesnorm.normalizers.scorer import ModelCurves
+from bayesnorm.normalizers.scorer import CurveScorer
 
 # About the chance that any model of a well-specified set is flagged, however many there are.
 FALSE_ALARM = 0.01
@@ -21,7 +21,7 @@ _MAD_TO_SD = 1.4826
 _TINY = 1e-300
 
 
-def check(scorer: ModelCurves) -> tuple[list[Finding], dict[str, Any]]:
+def check(scorer: CurveScorer) -> tuple[list[Finding], dict[str, Any]]:
     """The findings, and how many models each kind of misfit concerns."""
     sums = cell_sums(scorer.method.population.rho, scorer.enrolment.moments).by_label()
     mean = sums.total / np.where(sums.trials > 0, sums.effective, np.nan)
@@ -86,7 +86,7 @@ def check(scorer: ModelCurves) -> tuple[list[Finding], dict[str, Any]]:
     return findings, details
 
 
-def _deviates(scorer: ModelCurves, sums: Sums, mean: Floats) -> dict[str, Floats]:
+def _deviates(scorer: CurveScorer, sums: Sums, mean: Floats) -> dict[str, Floats]:
     """Per model, normal deviates that are large where it is unlike the others."""
     population = scorer.method.population
     mu, s, kappa, nu = map(by_label, cell_priors(population, Sums(*map(np.ravel, sums))))

@@ -12,8 +12,9 @@ from bayesnorm.data.block import Block
 from bayesnorm.data.covariates import design
 from bayesnorm.data.products import Products
 from bayesnorm.data.records import encode
-from bayesnorm.normalizers.calibration import Cases, system_weights
+from bayesnorm.normalizers.calibration import Cases
 from bayesnorm.normalizers.ratios import Ratios
+from bayesnorm.normalizers.weights import system_weights
 from models import fusion
 
 NAMES = ["above", "below", "deviate", "place", "level", "gain", "offset"]

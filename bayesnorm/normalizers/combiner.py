@@ -24,9 +24,12 @@ from bayesnorm.data.partitions import is_dask
 from bayesnorm.data.roster import Roster, Unknown
 from bayesnorm.errors import InputError
 from bayesnorm.io import storage
+from bayesnorm.io.onnx import Value
 from bayesnorm.model.warp import Warp
 from bayesnorm.normalizers import tables
 from bayesnorm.normalizers.adjustment import Adjustment, weighed
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.scorer import RawScore
 from bayesnorm.trials import check_direction
 from bayesnorm.trials.meanings import SCORE_COLUMN
 
@@ -74,8 +77,8 @@ _DISPLACED = "score_before_combining"
 
 
 @dataclass(frozen=True, eq=False)
-class System:
-    """One system's part in the result. The last of its `curves` is an average model's."""
+class SystemTable:
+    """What scoring needs of one system. The last of its `curves` is an average model's."""
 
     name: str
     axis: Axis
@@ -97,6 +100,20 @@ class System:
         shift = self.warp(origin[:1]) - places
         return tables.read(self.curves, self.warp.table, Axis(), origin, codes, rows, shift)
 
+    def as_onnx(self, row: Value) -> tuple[Value, Value]:
+        """Each trial's weighed LLR as nodes of a graph, and whether it has a score."""
+        graph = row.graph
+        score, known = self.axis.acquired_in(graph, self.name)
+        effects = [graph.value(0.0)] * 4
+        for covariate, own in self.adjustment.tabulated:
+            effects = list(map(Value.__add__, effects, covariate.effects_in(graph, own)))
+        shift, gain, offset, gain_range = effects
+        llr = tables.read_in(
+            self.curves, self.warp.applied_in(self.axis.standard_in(score)) - shift, row
+        )
+        gain -= llr.then("Sign") * gain_range
+        return llr * (gain + (gain * gain + 1.0).then("Sqrt")) + offset, known
+
     def settings(self) -> dict[str, Any]:
         parts = {"axis": asdict(self.axis), "warp": asdict(self.warp)}
         return {"name": self.name, **parts, "adjustment": self.adjustment.settings()}
@@ -108,11 +125,14 @@ class System:
 
 
 @dataclass(frozen=True, eq=False)
-class Combiner:
-    """All that scoring needs of a fit with covariates or several systems."""
+class Combiner(RawScore):
+    """The raw score of a fit with covariates or several systems, which is the fused LLR."""
+
+    from_matcher = False
+    name = "combined LLR"
 
     models: pd.Index
-    parts: Sequence[System]
+    parts: Sequence[SystemTable]
     subsets: Sequence[Subset]
 
     @property
@@ -121,7 +141,6 @@ class Combiner:
 
     @property
     def columns(self) -> list[str]:
-        """The systems' columns, then the covariates'."""
         covariates = (c.name for part in self.parts for c in part.adjustment.covariates)
         return list(dict.fromkeys([*self.systems, *covariates]))
 
@@ -133,19 +152,14 @@ class Combiner:
 
     def frame(self, table: Any) -> pd.DataFrame:
         """The table's rows, once it is sure that no covariate's column was forgotten."""
-        frame = _undisplaced(table if self._is_ready(table) else self._read(table, labelled=False))
+        frame = _undisplaced(table if self._is_ready(table) else self._read(table))
         if self.systems == ONE_SYSTEM:
             check_direction(frame[["score"]], distance=self.parts[0].axis.distance)
         for part in self.parts:
             _require_covariates(part, frame)
         return frame
 
-    def trials(self, source: Any, *, unknown: Unknown = "error") -> pd.DataFrame:
-        """Labelled trials as a clean frame whose `score` is their value in decisions."""
-        return self.scored(self._read(source, labelled=True), unknown)
-
     def scored(self, trials: pd.DataFrame, unknown: Unknown = "error") -> pd.DataFrame:
-        """A clean frame with the values as its `score`. Doing that twice changes nothing."""
         kept = (
             {_DISPLACED: trials.get(_DISPLACED, trials["score"])} if "score" in self.systems else {}
         )
@@ -153,19 +167,10 @@ class Combiner:
         trials.attrs.pop(SCORE_COLUMN, None)
         return trials
 
-    def first_similarity(self, trials: pd.DataFrame) -> Floats:
-        """The first system's raw scores, higher being more genuine, to compare the result with."""
+    def matcher_similarity(self, trials: Evidence) -> Floats:
         part = self.parts[0]
-        scores, _ = part.inputs(_undisplaced(trials), len(trials))
+        scores, _ = part.inputs(_undisplaced(trials.columns), len(trials))
         return part.axis.sign * part.axis.acquired(scores)
-
-    def require_table(self, models: Any) -> None:
-        """Refuse scores and models that were given apart."""
-        if models is not None:
-            raise InputError(
-                "This fit uses more than a score and a model, so give it one table, with the "
-                f"columns {', '.join(['model', *self.columns])}."
-            )
 
     def combined(
         self, columns: pd.DataFrame, codes: Integers, rows: Integers, *, guarded: bool
@@ -190,23 +195,33 @@ class Combiner:
         return out
 
     def take(self, models: pd.Index) -> Self:
-        """These models alone, in this order."""
         rows = np.append(self.models.get_indexer(models), -1)
         return self._with(models, (part.curves[rows] for part in self.parts))
 
-    def updated(self, other: Self, *, average: bool = False) -> Self:
-        """With `other`'s models added or replaced, and if asked, its `average` model."""
-        kept = np.flatnonzero(~self.models.isin(other.models))
-        curves = (
-            np.concatenate(
-                [own.curves[kept], new.curves[:-1], (new if average else own).curves[-1:]]
+    def joined(self, other: Self) -> Self:
+        pairs = zip(self.parts, other.parts, strict=True)
+        curves = (np.concatenate([a.curves[:-1], b.curves[:-1], a.curves[-1:]]) for a, b in pairs)
+        return self._with(self.models.append(other.models), curves)
+
+    def as_onnx(self, row: Value) -> tuple[Value, Value]:
+        llrs, present = zip(*(part.as_onnx(row) for part in self.parts), strict=True)
+        result, known = row.graph.value(0.0), row.graph.value(False)
+        for subset in reversed(self.subsets):
+            pairs = zip(subset.systems, subset.weights, strict=True)
+            total = sum(
+                (float(w) * llrs[k] for k, w in pairs), row.graph.value(float(subset.offset))
             )
-            for own, new in zip(self.parts, other.parts, strict=True)
-        )
-        return self._with(self.models[kept].append(other.models), curves)
+            whole = row.graph.value(True)
+            for system in subset.systems:
+                whole &= present[system]
+            slope, offset = map(float, subset.guard)
+            result, known = (
+                whole.choose(total.at_most(total * slope + offset), result),
+                known | whole,
+            )
+        return result, known
 
     def saved(self) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
-        """The settings and groups that `restore` reads."""
         parts, subsets = [part.settings() for part in self.parts], list(map(asdict, self.subsets))
         curves = ("system", "curve", "coefficient"), np.array([part.curves for part in self.parts])
         group = storage.as_group({"id": self.models}).assign(curves=curves)
@@ -215,9 +230,9 @@ class Combiner:
     @classmethod
     def restore(cls, settings: Mapping[str, Any], tree: xr.DataTree) -> Self:
         group = tree["combiner"]
-        parts = list(map(System.restore, settings["parts"], np.asarray(group["curves"])))
+        parts = list(map(SystemTable.restore, settings["parts"], np.asarray(group["curves"])))
         subsets = [Subset(**subset) for subset in settings["subsets"]]
-        return cls(pd.Index(storage.as_frame(group)["id"]), parts, subsets)
+        return cls(Axis(), pd.Index(storage.as_frame(group)["id"]), parts, subsets)
 
     def _with(self, models: pd.Index, curves: Iterable[np.ndarray]) -> Self:
         parts = [replace(part, curves=own) for part, own in zip(self.parts, curves, strict=True)]
@@ -229,9 +244,10 @@ class Combiner:
             return False
         return all(name in table and table[name].dtype.kind == "f" for name in self.systems)
 
-    def _read(self, source: Any, *, labelled: bool) -> pd.DataFrame:
-        source = source.compute() if is_dask(source) else source
-        return read_table(source, self.systems, labelled=labelled)
+    def _read(self, source: Any) -> pd.DataFrame:
+        return read_table(
+            source.compute() if is_dask(source) else source, self.systems, labelled=False
+        )
 
     @cached_property
     def _roster(self) -> Roster:
@@ -242,7 +258,7 @@ def _undisplaced(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(score=frame[_DISPLACED]) if _DISPLACED in frame else frame
 
 
-def _require_covariates(part: System, frame: pd.DataFrame) -> None:
+def _require_covariates(part: SystemTable, frame: pd.DataFrame) -> None:
     if (fitted := part.adjustment.cohort_size) and COHORT_SIZE in frame:
         sizes = as_numbers(frame[COHORT_SIZE], COHORT_SIZE)
         if (size := np.fmin.reduce(sizes, initial=fitted)) < LEAST_COHORT * fitted:
@@ -260,3 +276,10 @@ def _require_covariates(part: System, frame: pd.DataFrame) -> None:
             f"This fit needs the column {some(absent)}, which the trials lack. {remedy}. An empty "
             "cell is allowed, and counts against the trial."
         )
+
+
+def restore_raw_score(settings: Mapping[str, Any], tree: xr.DataTree) -> RawScore:
+    """The inverse of `RawScore.saved`."""
+    if "parts" in settings:
+        return Combiner.restore(settings, tree)
+    return RawScore(Axis.restore(settings["axis"]))

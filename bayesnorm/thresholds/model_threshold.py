@@ -1,20 +1,19 @@
-"""Setting a threshold from the held-out trials of a scorer with one curve per model."""
+"""A normaliser's threshold, and how it is set from the held-out trials."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesnorm.arguments import Floats
-from bayesnorm.constants import GENUINE_DRIFT, MODEL_FMR_CAP
-from bayesnorm.errors import RefusalError
+from bayesnorm.constants import MODEL_FMR_CAP
 from bayesnorm.thresholds import wording
 from bayesnorm.thresholds.baseline import Baseline, passing
-from bayesnorm.thresholds.by_model import USUAL, ModelLookup, trial_counts
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
-from bayesnorm.thresholds.evidence import LABEL_OF, Evidence, per_attempt
+from bayesnorm.thresholds.evidence import LABEL_OF, Evidence, genuine_drift, per_attempt
+from bayesnorm.thresholds.later_users import replay_cuts
 from bayesnorm.thresholds.model_cuts import (
     ENROLLED,
     FITTED,
@@ -24,17 +23,70 @@ from bayesnorm.thresholds.model_cuts import (
     as_known,
     own_groups,
 )
-from bayesnorm.thresholds.rates import Rate
+from bayesnorm.thresholds.model_lookup import USUAL, ModelLookup, trial_counts
+from bayesnorm.thresholds.rates import Rate, percent
 from bayesnorm.thresholds.safeguards import Safeguards
 from bayesnorm.thresholds.scorer import ModelScorer
 from bayesnorm.thresholds.threshold import Threshold
 
+_RISK = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "fmr_upper_alone"]
 # Replaying a model costs as much as enrolling it, and this many show how newcomers fare.
 _REPLAYED_MODELS = 20_000
 # A cohort counts from this share of the usual number of impostors, or from this many.
 _POOLED_COHORT, _CLASSICAL_COHORT = (0.25, 20), (0.75, 200)
 # The shares of impostor and of genuine trials that pass a reference score.
 _IMPOSTORS_PAST, _GENUINE_PAST = 0.2, 0.5
+
+
+class ModelThreshold(Threshold[ModelLookup]):
+    """A `Threshold` with a cut for each enrolled model. `Normalizer.threshold` makes one."""
+
+    @property
+    def per_model(self) -> bool:
+        """Whether it evens FMR out across models."""
+        return self.lookup.per_model
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By model: `threshold`, `standing`, `group`, `capped`, `never_accepted` and its risks."""
+        return self.lookup.table()
+
+    @property
+    def raw(self) -> xr.DataArray:
+        """Each model's threshold in the matcher's own units, for a trial that names no group.
+
+        With a cohort, covariates or several systems there is none, and this is its cut on the LLR.
+        """
+        attributes = {"accept_if": self.lookup.accept_if}
+        return self._dataset(["threshold"])["threshold"].assign_attrs(attributes)
+
+    @property
+    def risk(self) -> xr.Dataset:
+        """Each model's error rates.
+
+        `fmr`, with a 90% interval, and `fnmr` borrow from all models. `errors` in `trials` are the
+        model's own held-out false matches, and `fmr_upper_alone` is the 95% bound that those give.
+        """
+        return self._dataset(_RISK)
+
+    def _dataset(self, columns: list[str]) -> xr.Dataset:
+        table = self.lookup.models
+        values = {name: ("model", table[name].to_numpy(copy=True)) for name in columns}
+        return xr.Dataset(values, coords={"model": table.index.to_numpy(dtype=object)})
+
+    def _lines(self) -> list[str]:
+        cuts, risk = self.lookup.models["threshold"], self.lookup.models["fmr"]
+        decision = f"Accept if {self.lookup.accept_if}, which is "
+        if not self.lookup.raw_score.from_matcher:
+            decision = f"Decide with accepts or to_onnx, which cover {len(cuts):,} models"
+        elif cuts.nunique() == 1:
+            decision += f"{cuts.iloc[0]:.6g}"
+        else:
+            decision += f"from {cuts.min():.4g} to {cuts.max():.4g} over {len(cuts):,} models"
+        at_risk = f"Most at risk: {risk.idxmax()!r}, with an FMR near {percent(risk.max())}"
+        if self.per_model or len(risk) == 1:
+            at_risk = f"Each model's FMR is expected to be near {percent(risk.median())}"
+        return [decision, *super()._lines(), at_risk, *self.lookup.notes()]
 
 
 def set_threshold(
@@ -45,10 +97,10 @@ def set_threshold(
     method: str,
     assume_independent: bool,
     origin: dict[str, Any],
-) -> Threshold:
+) -> ModelThreshold:
     """The threshold for the aim's target or, if it has none, the one at `value`."""
     counts, evidence = scorer.enrolled(), development(scorer, assume_independent)
-    safeguards = Safeguards.of(scorer.axis, evidence.score)
+    safeguards = Safeguards.of(scorer.raw_score.axis, evidence.score)
     if aim.target is None:
         cuts = dict.fromkeys(STANDINGS, Cuts(value))
     else:
@@ -61,37 +113,55 @@ def set_threshold(
     least = _least_amounts(counts, method == "bayes")
     groups, tried = [*cuts["fitted"].by_group], trial_counts(counts, aim.about) >= 1
     of_models = bool(groups) and bool((own_groups(scorer, aim.by, groups) >= 0)[tried].all())
-    references, newcomer_shares = _newcomer_references(evidence, scorer.axis.sign)
+    references, newcomer_shares = _newcomer_references(evidence, scorer.raw_score.axis.sign)
     rule = ModelCuts(cuts, least, aim.by, of_models, safeguards, cap, references)
 
     margin = evidence.value - cuts["fitted"].of(evidence, aim.by)
-    blocked = rule.blocked(scorer, evidence.score, scorer.other_columns()[0])
+    lowest, sign = rule.lowest_cuts(scorer), safeguards.axis.sign
+    # The cap and the safeguards reject some trials whatever their values.
+    blocked = sign * (evidence.score - safeguards.applied(lowest)[scorer.other_columns()[0]]) < 0
     margins = evidence.with_values(np.where(blocked & (margin >= 0), -1e-300, margin))
-    table, by_group = rule.tables(scorer, FITTED)
+    table, by_group = rule.tables(scorer, FITTED, lowest)
     table = scorer.risk(table["threshold"].to_numpy(), margins.value >= 0).join(table)
     table[REFERENCES], table[USUAL], shares = _references(scorer, residuals)
     table["relative_risk"] = _relative_risk(table, aim)
     for_unknown = rule.for_unknown(scorer).tolist()
-    if not scorer.combiner:  # whose cuts are on an LLR, and say nothing of the scores' level
+    if scorer.raw_score.from_matcher:  # a cut on an LLR says nothing of the scores' level
         raw = np.append(table["threshold"], by_group)
-        rule = replace(rule, laxest=float((scorer.axis.sign * raw).min()))
-    settled = aim.about, scorer.per_model, scorer.combiner
-    return Threshold.of(
+        rule = replace(rule, laxest=float((sign * raw).min()))
+    settled = rule, aim.about, scorer.per_model
+    return ModelThreshold.of(
         margins,
         aim,
         cuts["fitted"],
-        ModelLookup(table, by_group, for_unknown, rule, *settled),
+        ModelLookup(scorer.raw_score, table, by_group, for_unknown, *settled),
         Baseline.of(evidence, aim.about, shares, newcomer_shares),
         origin=origin,
-        fnmr_basis=wording.fnmr_basis(counts, evidence.drift),
+        fnmr_basis=_fnmr_basis(counts, evidence.drift),
     )
 
 
 def development(scorer: ModelScorer, assume_independent: bool) -> Evidence:
-    """The held-out trials. Genuine scores of one sitting cannot show how later days differ."""
-    counts = scorer.enrolled().query("genuine_trials > 0")
-    drift = 0.0 if len(counts) and counts["sittings"].median() > 1 else GENUINE_DRIFT
+    """The held-out trials, with what a promise assumes of them."""
+    drift = genuine_drift(scorer.enrolled().query("genuine_trials > 0")["sittings"])
     return replace(scorer.held_out(), assume_independent=assume_independent, drift=drift)
+
+
+def _cuts_by_standing(
+    scorer: ModelScorer, evidence: Evidence, aim: Aim, safeguards: Safeguards
+) -> dict[str, Cuts]:
+    """The first models' cuts, and those of each kind of later user that a replay supports."""
+    cuts = {"fitted": (last := find_cuts(evidence, aim, safeguards.is_worst(evidence.score)))}
+    if len(scorer.models) > _REPLAYED_MODELS:
+        scorer = scorer.take(np.argsort(scorer.fingerprints)[:_REPLAYED_MODELS])
+    for standing, name in list(enumerate(STANDINGS))[ENROLLED:]:
+        trials = evidence if standing == ENROLLED else as_known(scorer, standing).held_out()
+        trials = replace(
+            trials, assume_independent=evidence.assume_independent, drift=evidence.drift
+        )
+        if found := replay_cuts(trials, aim, never_pass=safeguards.is_worst(trials.score)):
+            cuts[name] = last = found.no_laxer_than(last, aim.sign)
+    return cuts
 
 
 def _least_amounts(counts: pd.DataFrame, pooled: bool) -> list[int]:
@@ -112,45 +182,14 @@ def _relative_risk(table: pd.DataFrame, aim: Aim) -> Floats:
     return rate * np.bincount(group, weights)[group] / np.bincount(group, weights * rate)[group]
 
 
-def _cuts_by_standing(
-    scorer: ModelScorer, evidence: Evidence, aim: Aim, safeguards: Safeguards
-) -> dict[str, Cuts]:
-    """Newcomers are judged by the first models, replayed with as little as a newcomer brings."""
-
-    def cuts_of(trials: Evidence) -> Cuts:
-        worst = safeguards.axis.sign * trials.score <= safeguards.worst
-        if worst.sum() < 2:
-            return find_cuts(trials, aim)
-        floor = trials.value.min() - 1  # the worst score is rejected at every cut
-        found = find_cuts(trials.with_values(np.where(worst, floor, trials.value)), aim)
-        if min([found.value, *found.by_group.values()]) <= floor:
-            raise RefusalError(
-                "So many genuine trials have the matcher's worst score, which never passes, that "
-                "no threshold can promise this FNMR. Choose a higher one."
-            )
-        return found
-
-    cuts = {"fitted": (last := cuts_of(evidence))}
-    if len(scorer.models) > _REPLAYED_MODELS:
-        chosen = np.argsort(scorer.enrolled()["fingerprint"].to_numpy())[:_REPLAYED_MODELS]
-        replayed = scorer.take(chosen)
-    else:
-        replayed = scorer
-    for standing, name in list(enumerate(STANDINGS))[ENROLLED:]:
-        trials = evidence if standing == ENROLLED else as_known(replayed, standing).held_out()
-        design = {"assume_independent": evidence.assume_independent, "drift": evidence.drift}
-        with suppress(RefusalError):
-            found = cuts_of(replace(trials, models_sampled=True, **design))  # type: ignore[arg-type]
-            cuts[name] = last = found.no_laxer_than(last, aim.sign)
-    return cuts
-
-
 def _references(scorer: ModelScorer, residuals: Evidence) -> tuple[Floats, Floats, dict[str, Rate]]:
     """By model and label, a reference score and the share that passed it; and overall shares."""
     levels = _levels(residuals)
     cell = scorer.other_columns()[0], residuals.genuine.astype(int)
     references = scorer.raw_at_residuals(levels)
-    fitted = residuals.with_values(scorer.axis.sign * (residuals.score - references[cell]))
+    fitted = residuals.with_values(
+        scorer.raw_score.axis.sign * (residuals.score - references[cell])
+    )
     passed, tried = np.zeros((2, *references.shape))
     np.add.at(passed, cell, residuals.weight * (fitted.value >= 0))
     np.add.at(tried, cell, residuals.weight)
@@ -176,3 +215,15 @@ def _newcomer_references(evidence: Evidence, sign: int) -> tuple[list[float], di
 def _levels(evidence: Evidence) -> tuple[float, float]:
     genuine = evidence.quantile(1 - _GENUINE_PAST, "fnmr") if evidence.has("fnmr") else 0.0
     return evidence.quantile(_IMPOSTORS_PAST), genuine
+
+
+def _fnmr_basis(models: pd.DataFrame, drift: float) -> str:
+    if not drift:
+        return "FNMR rests on genuine scores, each judged with its whole session left out."
+    allowance = wording.drift_allowance(drift)
+    if models["genuine_trials"][models["genuine_trials"] > 0].median() > 1:
+        return f"FNMR rests on genuine scores of the same sitting, each held out. {allowance}"
+    return (
+        "Most models have one genuine score, so FNMR rests on those scores judged as if their "
+        f"model had none. {allowance}"
+    )

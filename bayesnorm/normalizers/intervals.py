@@ -11,58 +11,41 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers
-from bayesnorm.data.columns import scores_and_models
 from bayesnorm.data.covariates import SHIFT
 from bayesnorm.data.moments import IMPOSTOR
 from bayesnorm.model.conjugate import cell_posteriors, mean_and_sd
 from bayesnorm.normalizers.adjustment import weighed
-from bayesnorm.normalizers.fusion import fused
+from bayesnorm.normalizers.combiner import fused
 from bayesnorm.normalizers.hierarchical import has_genuine
 from bayesnorm.normalizers.method import log_ratio
 from bayesnorm.normalizers.ratios import Ratios
-from bayesnorm.normalizers.scorer import ModelCurves
-from bayesnorm.scorers.fusion import Fusion
+from bayesnorm.normalizers.scorer import CurveScorer
 
 _DRAWS, _TRIALS = 1000, 256
 
 
 def llr_interval(
-    scorer: ModelCurves, scores: Any, models: Any, prob: float, seed: int
+    scorer: CurveScorer, scores: Any, models: Any, prob: float, seed: int
 ) -> tuple[Floats, Floats]:
-    if models is None:
-        scores, models = scores_and_models(scores, scorer.distance)
-    scores, codes, rows, shape = scorer.roster.locate(scores, models)
-    places = scorer.method.place(scorer.axis.acquired(scores))
-    ends = _ends([scorer], [places], rows[codes], lambda llrs, _: llrs[0], prob, seed)
-    slope, offset = scorer.calibration or (1, 0)
-    lower, upper = (ends * slope + offset).reshape(2, *shape)
-    return lower, upper
-
-
-def fused_interval(scorer: Fusion, table: Any, prob: float, seed: int) -> tuple[Floats, Floats]:
     """The weights of covariates and systems are taken as known."""
-    combiner = scorer.combiner
-    frame = combiner.frame(table)
-    places, effects = [], []
-    for part in combiner.parts:
-        scores, encoded = part.inputs(frame, len(frame))
-        effects.append(part.adjustment.effects(encoded, slice(0, len(frame))))
-        places.append(
-            part.warp(part.axis.standard(part.axis.acquired(scores))) - effects[-1][SHIFT]
-        )
+    inputs, rows, shape = scorer.inputs(scores, models)
+    places = [
+        system.method.place(system.method.axis.acquired(own)) - effects[SHIFT]
+        for system, (own, effects) in zip(scorer.systems, inputs, strict=True)
+    ]
 
     def combined(llrs: Sequence[Floats], trials: Integers) -> Floats:
         each = np.repeat(trials, llrs[0].shape[1])
-        own = [weighed(x.ravel(), e.take(each, axis=1)) for x, e in zip(llrs, effects, strict=True)]
-        return fused(combiner.subsets, own, guarded=False).reshape(len(trials), -1)
+        pairs = zip(llrs, inputs, strict=True)
+        own = [weighed(llr.ravel(), effects.take(each, axis=1)) for llr, (_, effects) in pairs]
+        return fused(scorer.fusion.subsets, own, guarded=False).reshape(len(trials), -1)
 
-    rows, parts = scorer.roster.rows(frame["model"]), list(scorer.parts.values())
-    lower, upper = _ends(parts, places, rows, combined, prob, seed)
+    lower, upper = _ends(scorer.parts, places, rows, combined, prob, seed).reshape(2, *shape)
     return lower, upper
 
 
 def _ends(
-    parts: Sequence[ModelCurves],
+    parts: Sequence[CurveScorer],
     places: Sequence[Floats],
     rows: Integers,
     combined: Callable[[Sequence[Floats], Integers], Floats],
@@ -85,7 +68,7 @@ def _ends(
 
 
 def _drawn_curves(
-    scorer: ModelCurves, row: int, count: int, random: np.random.Generator
+    scorer: CurveScorer, row: int, count: int, random: np.random.Generator
 ) -> Callable[[Floats], list[Floats]]:
     """From warped scores to their LLRs under each draw, before and after any recalibration."""
     method, moments = scorer.bayes, scorer.enrolment.moments.take(np.array([row]))

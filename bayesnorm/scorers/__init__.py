@@ -1,1 +1,0 @@
-"""Maps from a matcher's scores to values that one cut suits."""

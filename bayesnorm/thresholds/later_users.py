@@ -1,0 +1,106 @@
+"""How a promise extends to users who enrol after it was made, for every kind of fit.
+
+No trial of theirs has been seen. So the development models are replayed: each is stripped down to
+what a later user brings, and its held-out trials show which cut such users need.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Flags, Integers
+from bayesnorm.data.records import hashed
+from bayesnorm.errors import RefusalError
+from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.lookup import AnyLookup, Promise
+from bayesnorm.thresholds.repeats import SeenTrials
+from bayesnorm.thresholds.scorer import Enrolled
+from bayesnorm.trials.ids import positions
+
+
+def replay_cuts(
+    replayed: Evidence,
+    aim: Aim,
+    *,
+    never_pass: Flags | None = None,
+    shared_error: Callable[[float], float] | None = None,
+) -> Cuts | None:
+    """The cuts for later users like the `replayed` models, or None if those cannot support any.
+
+    `never_pass` is as in `find_cuts`. `shared_error` takes the cut that just meets the target, and
+    bounds how far the choice of one cohort for all users moves their cuts together.
+    """
+    replayed = replayed.assuming(models_sampled=True)
+    try:
+        bound = find_cuts(replayed, aim, never_pass)
+        if shared_error is None:
+            return bound
+        middle = find_cuts(replayed, replace(aim, confidence=0.5), never_pass)
+    except RefusalError:
+        return None
+    return _widened(bound, middle, shared_error(middle.value), aim)
+
+
+def changes(known: pd.DataFrame, enrolled: Enrolled) -> tuple[Integers, Flags]:
+    """For each enrolled model: its row among the `known` or -1, and whether its scores are new."""
+    rows = np.arange(len(enrolled.models))
+    if enrolled.models[: len(known)].equals(known.index):  # as after plain enrolment
+        rows[len(known) :] = -1
+    else:
+        rows[:] = positions(enrolled.models, known.index)
+    fingerprints = np.append(known["fingerprint"].to_numpy(), np.uint64(0))[rows]
+    return rows, (rows < 0) | (fingerprints != enrolled.fingerprints)
+
+
+def extended(
+    lookup: AnyLookup, seen: SeenTrials, fit: Any, promise: Promise
+) -> tuple[AnyLookup, SeenTrials]:
+    """A look-up and the trials that it has `seen`, brought up to date with the fit's models."""
+    enrolled, ids = lookup.enrolled_in(fit), lookup.models.index
+    rows, changed = changes(lookup.models, enrolled)
+    absent = np.delete(np.arange(len(ids)), rows[rows >= 0])
+    dropped = enrolled.speaks_for(ids[absent])
+    kept = np.r_[absent[~dropped], rows[~changed]]
+    if dropped.any():
+        seen = seen.take(~np.isin(seen.model, hashed(ids[absent[dropped]])))
+    if len(kept) < len(ids):
+        lookup.require_promise_for(kept, promise)
+    lookup = _taken(lookup, kept)
+    if not changed.any():
+        return lookup, seen
+
+    newcomers = enrolled.take(np.flatnonzero(changed))
+    added = newcomers.seen()
+    added = added.take(added.genuine == (promise.aim.about == "fnmr"))
+    if (rows[changed] >= 0).any():
+        seen = seen.take(~pd.Index(seen.trial).isin(added.trial))
+    # The result lists the enrolled models in their fit's order, after any others.
+    others = np.count_nonzero(~dropped)
+    order = others + np.argsort(np.argsort(changed, kind="stable"), kind="stable")
+    lookup = _taken(lookup.joined(newcomers, promise), np.r_[np.arange(others), order])
+    return lookup, seen.joined(added)
+
+
+def _taken(lookup: AnyLookup, rows: Integers) -> AnyLookup:
+    """`lookup.take(rows)`, which copies nothing if that would change nothing."""
+    return lookup if np.array_equal(rows, np.arange(len(lookup.models))) else lookup.take(rows)
+
+
+def _widened(bound: Cuts, middle: Cuts, shared: float, aim: Aim) -> Cuts:
+    """`bound`, with the `shared` error added in quadrature to each cut's margin."""
+
+    def widened(cut: float, centre: float) -> float:
+        margin = max(cut - centre, 0)
+        return cut - margin + float(np.hypot(margin, shared))
+
+    by_group = {
+        name: widened(cut, middle.by_group.get(name, cut)) for name, cut in bound.by_group.items()
+    }
+    value = max([widened(bound.value, middle.value), *by_group.values()])
+    return replace(
+        bound, value=value, by_group=dict.fromkeys(by_group, value) if aim.one_cut else by_group
+    )
