@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
-from bayesnorm.simulation.gmm_system import GmmSystem
+from bayesnorm.simulation.speakers import GmmSystem
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import pandas as pd
 import bayesnorm as bn
 from bayesnorm.display import aligned
 from bayesnorm.fcdt.closed_loop import closed_loop, simulate_closed_loop
-from bayesnorm.simulation.adaptation_loop import adapt
+from bayesnorm.simulation.speakers import adapt
 from bayesnorm.thresholds.rates import percent
 from benchmarks.corpus import FOLDER
 

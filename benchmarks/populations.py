@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
-from bayesnorm.comparison.methods import Contest
-from bayesnorm.comparison.result import classes
+from bayesnorm.comparison.methods import Experiment as Contest
 from bayesnorm.data.columns import read_table
 from bayesnorm.display import aligned
+from bayesnorm.metrics.scores import by_class as classes
 from benchmarks.corpus import populations, protocols
 
 CLASSICAL, COHORT = ["raw", "z", "f", "ms-llr"], ["t", "s", "as"]

@@ -18,8 +18,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesnorm.cli import options, reading
-from bayesnorm.cli.attach import add_cohort_models, read_cohort
-from bayesnorm.cli.threshold import add_unknown
 from bayesnorm.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,20 +34,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAMES",
         help="methods of fit, or t, s and as (default: all that apply)",
     )
-    add("--systems", nargs="+", metavar="COLUMN", help="score columns to fuse")
-    add("--covariates", nargs="+", metavar="COLUMN", help="columns such as a duration or a device")
-    add_cohort_models(parser, required=False)
+    options.add(parser, "systems", "covariates", "cohort_models")
     add("--cohort-probes", nargs="+", metavar="FILE", help="the models scored against a cohort")
-    add_unknown(parser)
+    options.add_unknown(parser)
     add("--figures", metavar="FOLDER", help="write the paper's figures there, as PNG")
-    add("--bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the scores' limits")
-    reading.add_distance(parser)
+    options.add(parser, "bounds", help="the scores' limits")
+    options.add_distance(parser)
     add(
         "--assume-independent",
         action="store_true",
         help="give intervals without probe_subject, taking impostor trials as independent",
     )
-    add("--seed", type=int, default=0, help="seed of the fits and intervals (default: 0)")
+    options.add_seed(parser, "seed of the fits and intervals")
     options.add_output(parser, "write every figure of merit to this CSV")
     reading.add_reading_options(parser)
 
@@ -69,12 +65,12 @@ def run(arguments: argparse.Namespace) -> None:
         methods=re.split(r"[,\s]+", arguments.methods.strip()) if arguments.methods else None,
         systems=arguments.systems,
         covariates=arguments.covariates,
-        cohort_models=read_cohort(arguments, arguments.cohort_models),
-        cohort_probes=read_cohort(arguments, arguments.cohort_probes),
+        cohort_models=reading.cohort(arguments, arguments.cohort_models),
+        cohort_probes=reading.cohort(arguments, arguments.cohort_probes),
         unknown=arguments.unknown,
         seed=arguments.seed,
         bounds=arguments.bounds and tuple(arguments.bounds),
-        distance=reading.distance(arguments),
+        distance=options.distance(arguments),
         assume_independent=arguments.assume_independent,
         progress=True,
     )
@@ -92,25 +88,20 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _read(arguments: argparse.Namespace) -> tuple[Any, Any]:
+    """The development and the evaluation trials, as `compare` takes them."""
     from bayesnorm.comparison.protocol import paired_systems
-    from bayesnorm.trials import read_scores
 
     files = arguments.files
     pairs = [([dev], [other]) for dev, other in zip(files[::2], files[1::2], strict=False)]
     pairs += [(arguments.dev, arguments.eval)] if arguments.dev else []
     if not pairs or len(files) % 2 or bool(arguments.dev) != bool(arguments.eval):
         raise InputError("Give score files in pairs: DEV EVAL, or --dev FILES --eval FILES.")
-    if (
-        arguments.systems
-        or arguments.covariates
-        or arguments.cohort_models
-        or arguments.cohort_probes
-    ):
+    if options.given(arguments, "systems", "covariates", "cohort_models", "cohort_probes"):
         if len(pairs) > 1:
             raise InputError("With systems, covariates or a cohort, give one pair: DEV EVAL.")
-        how = reading.reading_options(arguments) | {"systems": arguments.systems}
-        dev, evaluation = (read_scores(half, **how) for half in pairs[0])
+        dev, evaluation = (reading.scores(arguments, half) for half in pairs[0])
         return dev, evaluation
+    # Systems are named by folder, or else by file, or else by number: the first that is unique.
     paths = [Path(dev[0]).absolute() for dev, _ in pairs]
     namings = [path.parent.name for path in paths], [path.name for path in paths]
     numbered = [f"{number} {path.name}" for number, path in enumerate(paths, 1)]

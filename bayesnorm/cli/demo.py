@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from bayesnorm.cli import options
-from bayesnorm.display import aligned
 from bayesnorm.errors import InputError
 
 FOLDER = "bayesnorm-demo"
@@ -102,17 +101,19 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _comparison(norm: Any, evaluation: Any) -> dict[str, dict[str, float]]:
     from bayesnorm.metrics import Roc
-    from bayesnorm.trials import is_genuine
+    from bayesnorm.metrics.scores import by_class
 
-    genuine, figures = is_genuine(evaluation), {}
+    figures = {}
     scorings = {"raw": evaluation["score"].to_numpy(), "normalized": norm.normalize(evaluation)}
     for name, scores in scorings.items():
-        roc = Roc(genuine=scores[genuine], impostor=scores[~genuine])
+        roc = Roc(**by_class(evaluation, scores))
         figures[name] = {"eer": roc.eer(), "min_cllr": roc.min_cllr()}
     return figures
 
 
 def _free_folder(given: str | None) -> Path:
+    """Make the output folder, which must hold none of the demo's files yet."""
+
     def taken(folder: Path) -> bool:
         paths = [folder / name for name in FILES]
         return folder.is_file() or any(path.exists() or path.is_symlink() for path in paths)
@@ -154,6 +155,7 @@ def _rules(system: Any, dev: Any, evaluation: Any, threshold: Any) -> dict[str, 
 def _story(result: dict[str, Any], models: int) -> str:
     from textwrap import indent
 
+    from bayesnorm.display import aligned
     from bayesnorm.thresholds.rates import percent
 
     comparison = [("", "EER", "minCllr")] + [

@@ -29,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import bayesnorm as bn
-    from bayesnorm.data.columns import read_log
     from bayesnorm.fcdt import Fcdt
     from bayesnorm.io.files import locked
 
@@ -44,10 +43,12 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.drop:
             norm = norm.drop(arguments.drop)
         if arguments.files and isinstance(norm, Fcdt):
-            scores = read_log(arguments.files, **reading.reading_options(arguments))
+            scores = reading.log(arguments, arguments.files)
             norm = norm.enroll(scores, site=arguments.site, replace=arguments.replace)
         elif arguments.files:
-            trials = reading.stream_score_files(arguments, cohort=True, **reading.systems_of(norm))
+            trials = reading.batches(
+                arguments, arguments.files, cohort=True, **reading.systems_of(norm)
+            )
             norm = norm.enroll(trials, replace=arguments.replace)
         norm.save(arguments.output)
     result = norm.provenance | {"output": arguments.output}

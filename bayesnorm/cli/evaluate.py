@@ -18,12 +18,16 @@ import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from bayesnorm.cli import figures, options, reading
+from bayesnorm.cli import options, reading
 from bayesnorm.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayesnorm.metrics import Roc
+
+FARS = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # the rates that the IJB face benchmarks quote
+SCALES = {"ln": "natural-log", "log10": "base-10 log", "plain": "plain"}
 NORMALIZED = "normalized"
 PROB = 0.95
 
@@ -32,8 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     reading.add_score_files(parser)
     add = parser.add_argument
     add("--distance", action="store_true", help="lower raw scores are more genuine")
-    add("--lr", choices=figures.SCALES, help="the raw scores are likelihood ratios, on this scale")
-    figures.add_options(parser)
+    add("--lr", choices=SCALES, help="the raw scores are likelihood ratios, on this scale")
+    add_measure_options(parser)
     add("--threshold", type=float, help="give the judged column's error rates at this threshold")
     add(
         "--by",
@@ -47,7 +51,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="for intervals, take impostor trials without probe_subject as independent",
     )
-    add("--seed", type=int, default=0, help="seed of the intervals (default: 0)")
+    options.add_seed(parser, "seed of the intervals")
+
+
+def add_measure_options(parser: argparse._ActionsContainer) -> None:
+    """Add the options that `measure` reads. The command `pairs` has them too."""
+    add = parser.add_argument
+    add(
+        "--fmr",
+        type=float,
+        nargs="+",
+        default=[0.01, 0.001],
+        help="give the FNMR at these FMRs (default: 0.01 0.001)",
+    )
+    add("--p-target", type=float, default=0.01, help="the genuine prior of DCF (default: 0.01)")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -62,29 +79,27 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from bayesnorm.trials import check_direction, require_both_classes, require_varied_scores
     from bayesnorm.trials.meanings import names_distances, ratio_scale, score_column
 
-    trials = reading.read_score_files(
-        arguments, prefer=NORMALIZED, allow_infinite=True, require_model=False
+    trials = reading.scores(
+        arguments, arguments.files, prefer=NORMALIZED, allow_infinite=True, require_model=False
     )
     require_both_classes(trials)
     require_varied_scores(trials)
     name, distance = score_column(trials), arguments.distance
-    if names_distances(name):  # for any other name, the figures make the same check
+    if names_distances(name):  # under any other name, `Roc` checks the direction
         check_direction(trials, distance=distance)
-    raw = figures.measure(
-        trials, arguments, distance=distance, scale=arguments.lr or ratio_scale(name)
-    )
+    raw = measure(trials, arguments, distance=distance, scale=arguments.lr or ratio_scale(name))
     if NORMALIZED in trials and not arguments.score:
         column, distance = NORMALIZED, False
-        columns = {NORMALIZED: figures.measure(trials, arguments, NORMALIZED), "raw": raw}
+        columns = {NORMALIZED: measure(trials, arguments, NORMALIZED), "raw": raw}
         result = {"judged": NORMALIZED, **columns[NORMALIZED], "raw": raw}
         lines = [f"Judging the column '{NORMALIZED}', with the raw scores beside it"]
     else:
         column, columns = "score", {arguments.score or "score": raw}
         result, lines = {"judged": arguments.score or "score", **raw}, []
-    lines.append(figures.as_text(columns))
+    lines.append(as_text(columns))
 
     if arguments.threshold is not None or arguments.by or arguments.intervals:
-        from bayesnorm.metrics.ratios import bounded
+        from bayesnorm.metrics.scores import bounded
 
         trials["score"] = bounded(name, trials["score"])
     if arguments.threshold is not None or arguments.by:
@@ -105,6 +120,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 
 def _threshold_at_first_fmr(result: dict[str, Any], distance: bool) -> float:
+    """The most lenient threshold that meets the first --fmr, from the `result` of `measure`."""
     fmr, fnmr = next(iter(result["fnmr_at_fmr"].items()))
     if fnmr is None:
         raise InputError(
@@ -123,7 +139,10 @@ def _at_threshold(
     distance: bool,
     arguments: argparse.Namespace,
 ) -> tuple[dict[str, Any], str]:
-    """The error rates, with intervals as far as the trials say who gave them, and by group."""
+    """The error rates at `threshold`, overall and by group, as JSON content and as text.
+
+    A rate gets an interval only if its people are known, or assumed to be independent.
+    """
     from bayesnorm.metrics.roc import as_threshold
     from bayesnorm.thresholds.evidence import LABEL_OF, Evidence
     from bayesnorm.thresholds.groups import GroupRates, as_columns, group_labels, split
@@ -174,3 +193,120 @@ def _eer_intervals(
         for title, one in zip(("EER", "EER minus raw EER"), found.values(), strict=False)
     ]
     return {key: asdict(one) for key, one in found.items()}, "\n".join(lines)
+
+
+def measure(
+    trials: "pd.DataFrame",
+    arguments: argparse.Namespace,
+    column: str = "score",
+    *,
+    distance: bool = False,
+    scale: str | None = None,
+) -> dict[str, Any]:
+    """The counts and figures of one column. `scale` is given if it holds likelihood ratios."""
+    import numpy as np
+
+    from bayesnorm.metrics import Roc, cllr, dcf, natural_logs
+    from bayesnorm.metrics.roc import roc_of_ratios
+    from bayesnorm.metrics.scores import by_class, from_natural_log
+
+    scores, prior = trials[column].to_numpy(), arguments.p_target
+    infinite = scores[np.isinf(scores)]
+    if len(infinite) and not scale:
+        raise InputError(
+            f"{trials.attrs['source']}: {len(infinite):,} scores are infinite. If they are "
+            "likelihood ratios, pass --lr ln, log10 or plain. If they mark failures, pass "
+            f"--failure-value={infinite[0]}."
+        )
+    scale = scale or "ln"
+    if scale == "ln" and not len(infinite):  # the usual case, in which one sort serves everything
+        roc = Roc(**by_class(trials, scores), distance=distance)
+        actual_cllr, actual_dcf = roc.cllr(), roc.dcf(prior)
+    else:
+        roc = roc_of_ratios(**by_class(trials, scores), distance=distance)
+        llrs = by_class(trials, natural_logs(scores, scale)) | {"distance": distance}
+        actual_cllr, actual_dcf = cllr(**llrs), dcf(**llrs, p_target=prior)
+    failures = len(trials) - roc.genuine.total - roc.impostor.total
+    return {
+        "n_genuine": roc.genuine.total,
+        "n_impostor": roc.impostor.total,
+        "n_models": len(trials["model"].array.categories),
+        "n_failures_to_acquire": failures,
+        "failure_to_acquire": failures / len(trials),
+        "set_aside": trials.attrs.get("set_aside", {}),
+        **_rates(roc, arguments.fmr),
+        "lr_scale": scale,
+        "cllr": actual_cllr,
+        "min_cllr": roc.min_cllr(),
+        "p_target": prior,
+        "dcf": actual_dcf,
+        "dcf_threshold": from_natural_log(roc.sign * math.log((1 - prior) / prior), scale),
+        "min_dcf": roc.min_dcf(prior),
+        "min_dcf_threshold": roc.min_dcf_threshold(prior),
+    }
+
+
+def _rates(roc: "Roc", fmrs: list[float]) -> dict[str, Any]:
+    fnmrs = {fmr: roc.fnmr_at_fmr(fmr) for fmr in sorted({*fmrs, *FARS}) if roc.resolves(fmr)}
+    side = "accept_below" if roc.sign < 0 else "accept_above"
+    return {
+        "eer": roc.eer(),
+        "eer_threshold": roc.eer_threshold(),
+        "rocch_eer": roc.rocch_eer(),
+        "fnmr_at_fmr": {fmr: fnmrs.get(fmr) for fmr in fmrs},
+        "tar_at_far": {far: 1 - fnmrs[far] for far in FARS if far in fnmrs},
+        side: {fmr: roc.last_rejected(fmr) for fmr in fnmrs},
+    }
+
+
+def as_text(columns: dict[str, dict[str, Any]]) -> str:
+    """Results of `measure` side by side, under the counts of the first."""
+    from bayesnorm.display import aligned
+    from bayesnorm.thresholds.rates import percent
+
+    results = list(columns.values())
+    first, last = results[0], results[-1]
+    genuine, impostor = first["n_genuine"], first["n_impostor"]
+    lines = [f"{genuine:,} genuine and {impostor:,} impostor scores"]
+    if first["n_models"] > 1:
+        lines[0] += f", {first['n_models']:,} models"
+    if failures := first["n_failures_to_acquire"]:
+        total = genuine + impostor + failures
+        share = f"{percent(failures / total)} ({failures:,}/{total:,})"
+        lines.append(f"Failures to acquire: {share}, left out of the figures")
+    lines += [f"Set aside ({reason}): {count:,}" for reason, count in first["set_aside"].items()]
+    cells = [_cells(figures) for figures in columns.values()]
+    rows = [["", *(title for name in columns for title in (name, "threshold"))]]
+    rows += [[name, *(x for own in cells for x in own.get(name, ["", ""]))] for name in cells[0]]
+    whose = "scores" if first["lr_scale"] == last["lr_scale"] else "raw scores"
+    note = f"Cllr and DCF take the {whose} as {SCALES[last['lr_scale']]} likelihood ratios."
+    return "\n".join([*lines, "", aligned(rows), "", note])
+
+
+def _cells(figures: dict[str, Any]) -> dict[str, list[str]]:
+    """Each figure's value and threshold, by its title."""
+    from bayesnorm.thresholds.rates import percent
+
+    side = "below" if "accept_below" in figures else "above"
+
+    def at(fmr: float, rate: float | None) -> list[str]:
+        if rate is None:
+            return ["too few trials", ""]
+        return [percent(rate), f"{side} {figures[f'accept_{side}'][fmr]:.6g}"]
+
+    def cost(name: str) -> list[str]:
+        return [f"{figures[name]:.4f}", f"{figures[f'{name}_threshold']:.6g}"]
+
+    return {
+        "EER": [percent(figures["eer"]), f"{figures['eer_threshold']:.6g}"],
+        "ROCCH-EER": [percent(figures["rocch_eer"]), ""],
+        **{f"FNMR at {100 * f:g}% FMR": at(f, rate) for f, rate in figures["fnmr_at_fmr"].items()},
+        **{
+            f"TAR at FAR {far:.0e}".replace("-0", "-"): [f"{tar:.2%}", at(far, tar)[1]]
+            for far, tar in figures["tar_at_far"].items()
+        },
+        "Cllr": [f"{figures['cllr']:.4f}", ""],
+        "minCllr": [f"{figures['min_cllr']:.4f}", ""],
+        f"DCF at prior {figures['p_target']:g}": cost("dcf"),
+        "minDCF": cost("min_dcf"),
+    }

@@ -18,15 +18,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesnorm.cli import options, reading
-from bayesnorm.cli.threshold import rate
-from bayesnorm.display import aligned
+from bayesnorm.cli.options import CHECK_OPTIONS
 from bayesnorm.errors import InputError
 
 if TYPE_CHECKING:
     from bayesnorm.fcdt import Fcdt, FcdtRule
 
 _SETTINGS = ("fmr", "level", "confidence", "site", "same_people", "extrapolate", "one_cut")
-_ALSO_OF_CHECKS = ("by", "attempts", "assume_independent")
 _OF_FITS = ("distance", "bounds")
 _OUTPUTS = ("output", "rule", "csv", "onnx", "report")
 
@@ -44,32 +42,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="PATH", help="write an HTML report")
     add("--add-site", nargs=2, metavar=("NAME", "FILE"), help="add a site from a sample of trials")
     add("--demo", action="store_true", help="run online adaptation on a simulated GMM-UBM system")
-    add("--distance", action="store_true", help="lower scores are more genuine")
-    add("--bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the scores' possible range")
+    options.add(parser, "distance", "bounds")
     add("--chains", type=int, help="the sampler's chains (default: 4)")
     add("--target-accept", type=float, help="the sampler's target acceptance rate")
-    add("--seed", type=int, default=0, help="seed of the sampler and the demo (default: 0)")
+    options.add_seed(parser, "seed of the sampler and the demo")
 
     group = parser.add_argument_group("the rule (a rate may end in a percent sign)")
-    aim = group.add_mutually_exclusive_group()
-    aim.add_argument("--fmr", type=rate, help="the highest false-match rate")
-    aim.add_argument("--level", help="VERY-HIGH, HIGH, MEDIUM-HIGH, MEDIUM or MEDIUM-LOW")
-    group.add_argument("--confidence", type=rate, help="one-sided (default: 0.95)")
+    options.add(group.add_mutually_exclusive_group(), "fmr", "level")
+    options.add(group, "confidence")
     group.add_argument("--site", help="of several sites (default: the added one, or an unseen one)")
-    group.add_argument("--by", nargs="+", metavar="COLUMN", help="columns that name groups")
-    group.add_argument("--attempts", type=int, help="how many tries a login allows (default: 1)")
-    for flag, text in {
-        "--one-cut": "with --by: give all groups the strictest one's rule",
-        "--same-people": "promise only for the people in these files, with new passwords",
-        "--assume-independent": "take each trial as another person, if there is no probe_subject",
-        "--extrapolate": "answer a target beyond the data by assuming an exponential tail",
-    }.items():
-        group.add_argument(flag, action="store_true", default=None, help=text)
+    options.add(group, "by", "attempts")
+    options.add_flag(group, "--one-cut", "with --by: give all groups the strictest one's rule")
+    options.add_flag(
+        group, "--same-people", "promise only for the people in these files, with new passwords"
+    )
+    options.add(group, "assume_independent", "extrapolate")
     reading.add_reading_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> str | None:
-    from bayesnorm.data.columns import read_log
 
     _check_arguments(arguments)
     result: dict[str, Any] = {}
@@ -79,7 +70,7 @@ def run(arguments: argparse.Namespace) -> str | None:
         loop = _demo(arguments, result, lines)
         fcdt, rule, later = loop.fcdt, loop.rule, loop.trials
     else:
-        later = arguments.check and read_log(arguments.check, **reading.reading_options(arguments))
+        later = arguments.check and reading.log(arguments, arguments.check)
         fcdt, rule = _open(arguments)
     if fcdt:
         diagnosis = fcdt.diagnose()
@@ -116,8 +107,7 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
     else:
         _forbid(arguments, "Only a saved rule can be extended", "extend")
     outputs = [path for name in _OUTPUTS if (path := getattr(arguments, name))]
-    if len({Path(path).expanduser().resolve() for path in outputs}) < len(outputs):
-        raise InputError("Two outputs name the same file.")
+    options.require_distinct(outputs, "Two outputs name the same file.")
     inputs = arguments.check, arguments.extend, (arguments.add_site or [])[1:]
     for path in outputs:
         options.check_output(arguments, *inputs, output=path)
@@ -136,6 +126,7 @@ def _require_target(arguments: argparse.Namespace) -> None:
 
 
 def _forbid(arguments: argparse.Namespace, reason: str, *names: str) -> None:
+    """Raise an error that gives `reason`, if any of these options was given."""
     for name in names:
         if getattr(arguments, name):
             raise InputError(f"{reason}, so --{name.replace('_', '-')} cannot be used.")
@@ -145,16 +136,10 @@ def _is_saved(arguments: argparse.Namespace) -> bool:
     return len(arguments.files) == 1 and Path(arguments.files[0]).suffix.lower() == ".nc"
 
 
-def _read(arguments: argparse.Namespace, files: Any) -> Any:
-    from bayesnorm.trials import read_scores
-
-    return read_scores(files, **reading.reading_options(arguments))
-
-
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name) for name in (*_SETTINGS, *_ALSO_OF_CHECKS)}
+    """The keywords of `Fcdt.threshold`. A site that was just added is the default."""
     added = {"site": arguments.add_site[0]} if arguments.add_site else {}
-    return added | {name: value for name, value in given.items() if value is not None}
+    return added | options.given(arguments, *_SETTINGS, *CHECK_OPTIONS)
 
 
 def _open(arguments: argparse.Namespace) -> tuple["Fcdt | None", "FcdtRule | None"]:
@@ -166,7 +151,7 @@ def _open(arguments: argparse.Namespace) -> tuple["Fcdt | None", "FcdtRule | Non
     if not _is_saved(arguments):
         flags = {name: getattr(arguments, name) for name in ("distance", "assume_independent")}
         flags["bounds"] = arguments.bounds and tuple(arguments.bounds)
-        fcdt = fit_fcdt(_read(arguments, arguments.files), **flags, **sampling)
+        fcdt = fit_fcdt(reading.scores(arguments, arguments.files), **flags, **sampling)
     elif isinstance(fcdt := options.load_as(arguments.files[0], Fcdt, FcdtRule), FcdtRule):
         reason = f"{arguments.files[0]} is a rule and not a fit"
         _forbid(arguments, reason, "output", "report", "add_site", *_SETTINGS)
@@ -180,7 +165,7 @@ def _open(arguments: argparse.Namespace) -> tuple["Fcdt | None", "FcdtRule | Non
         _require_target(arguments)
     if arguments.add_site:
         name, sample = arguments.add_site
-        fcdt = fcdt.add_site(name, _read(arguments, sample), **sampling)
+        fcdt = fcdt.add_site(name, reading.scores(arguments, sample), **sampling)
     return fcdt, None
 
 
@@ -191,6 +176,7 @@ def _use(
     result: dict[str, Any],
     lines: list[str],
 ) -> None:
+    """Query, check and save the rule as asked, and add the outcome to `result` and `lines`."""
     result["rule"] = rule.to_dict()
     lines += [f"Rule: {rule}.", *(f"  {line}" for line in rule.costs())]
     if len(rule.models):
@@ -201,7 +187,7 @@ def _use(
         side = "at most" if rule.distance else "at least"
         lines.append(f"At length {length:g} and {frames:g} frames, accept scores {side} {limit!r}.")
     if later is not None:
-        check = rule.check(later, **{name: getattr(arguments, name) for name in _ALSO_OF_CHECKS})
+        check = rule.check(later, **options.given(arguments, *CHECK_OPTIONS))
         result["check"] = check.to_dict()
         lines.append(f"On the later scores, {check!r}")
     if arguments.rule:
@@ -213,6 +199,8 @@ def _use(
 
 
 def _demo(arguments: argparse.Namespace, result: dict[str, Any], lines: list[str]) -> Any:
+    """Run the closed-loop simulation, and add its table to `result` and `lines`."""
+    from bayesnorm.display import aligned
     from bayesnorm.fcdt import simulate_closed_loop
     from bayesnorm.thresholds.rates import percent, target_of
 

@@ -21,20 +21,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="bayes",
         help="bayes (default), raw, z, f, ms-llr, eer, eer-empirical or midpoint",
     )
-    parser.add_argument("--systems", nargs="+", metavar="COLUMN", help="score columns to fuse")
-    parser.add_argument(
-        "--covariates", nargs="+", metavar="COLUMN", help="columns such as a duration or a device"
-    )
-    reading.add_distance(parser)
-    parser.add_argument(
-        "--bounds", nargs=2, type=float, metavar=("LOW", "HIGH"), help="the scores' possible range"
-    )
+    options.add(parser, "systems", "covariates")
+    options.add_distance(parser)
+    options.add(parser, "bounds")
     parser.add_argument(
         "--calibrate",
         action=argparse.BooleanOptionalAction,
         help="end with logistic calibration (default: for bayes alone)",
     )
-    parser.add_argument("--seed", type=int, default=0, help="the sampler's seed (default: 0)")
+    options.add_seed(parser, "the sampler's seed")
     parser.add_argument(
         "--scoring-only",
         action="store_true",
@@ -48,19 +43,19 @@ def run(arguments: argparse.Namespace) -> None:
     from bayesnorm.normalizers.fused import FusedNormalizer
 
     options.check_output(arguments)
-    _spare_enrolments(arguments)
+    _protect_enrolments(arguments)
     norm = bn.fit(
-        reading.stream_score_files(arguments, systems=arguments.systems),
+        reading.batches(arguments, arguments.files),
         arguments.method,
         systems=arguments.systems,
         covariates=arguments.covariates,
         seed=arguments.seed,
-        distance=reading.distance(arguments),
+        distance=options.distance(arguments),
         bounds=arguments.bounds,
         calibrate=arguments.calibrate,
         progress=True,
     )
-    _spare_enrolments(arguments)  # also those made during the fit
+    _protect_enrolments(arguments)  # again, as some may have been made during the fit
     norm.save(arguments.output, scoring_only=arguments.scoring_only)
     result, lines = norm.provenance | {"output": arguments.output}, [repr(norm)]
     if isinstance(norm, BayesNormalizer):
@@ -73,7 +68,8 @@ def run(arguments: argparse.Namespace) -> None:
     options.emit(arguments, result, "\n".join([*lines, f"Saved {arguments.output}."]))
 
 
-def _spare_enrolments(arguments: argparse.Namespace) -> None:
+def _protect_enrolments(arguments: argparse.Namespace) -> None:
+    """Refuse to replace a normaliser that has later enrolments, unless -o names it."""
     from bayesnorm.loading import may_have_later_enrolments
 
     path = arguments.output

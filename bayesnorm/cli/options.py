@@ -2,13 +2,93 @@
 
 import argparse
 import json
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from bayesnorm.cli.reading import FILE_OPTIONS
 from bayesnorm.errors import InputError
+
+
+def rate(text: str) -> float:
+    """A fraction, written as 0.01 or as 1%."""
+    return float(text.replace("%", "e-2"))
+
+
+_COLUMNS = {"nargs": "+", "metavar": "COLUMN"}
+# A flag is None until it is set, so that `given` leaves it out.
+_FLAG: dict[str, Any] = {"action": "store_true", "default": None}
+# Each option's help, and its other keywords of `add_argument`.
+_SHARED: dict[str, tuple[str, dict[str, Any]]] = {
+    "systems": ("score columns to fuse", _COLUMNS),
+    "covariates": ("columns such as a duration or a device", _COLUMNS),
+    "cohort_models": (
+        "the cohort's models scored against the same probes",
+        {"nargs": "+", "metavar": "FILE"},
+    ),
+    "distance": ("lower scores are more genuine", {"action": "store_true"}),
+    "bounds": (
+        "the scores' possible range",
+        {"nargs": 2, "type": float, "metavar": ("LOW", "HIGH")},
+    ),
+    "fmr": ("the highest false-match rate", {"type": rate}),
+    "level": ("VERY-HIGH, HIGH, MEDIUM-HIGH, MEDIUM or MEDIUM-LOW", {}),
+    "confidence": ("one-sided (default: 0.95)", {"type": rate}),
+    "by": ("columns that name groups", _COLUMNS),
+    "attempts": ("how many tries a login allows (default: 1)", {"type": int}),
+    "assume_independent": (
+        "take each trial as another person, if there is no probe_subject",
+        _FLAG,
+    ),
+    "extrapolate": ("answer a target beyond the data by assuming an exponential tail", _FLAG),
+}
+# These apply both to setting a threshold and to checking one.
+CHECK_OPTIONS = ("by", "attempts", "assume_independent")
+
+
+def add(parser: argparse._ActionsContainer, *names: str, **changes: Any) -> None:
+    """Add options that several commands have. `changes` replace keywords of `add_argument`."""
+    for name in names:
+        text, settings = _SHARED[name]
+        settings = {"help": text, **settings, **changes}
+        parser.add_argument("--" + name.replace("_", "-"), **settings)
+
+
+def add_flag(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
+    parser.add_argument(flag, help=help, **_FLAG)
+
+
+def add_seed(parser: argparse._ActionsContainer, help: str) -> None:
+    parser.add_argument("--seed", type=int, default=0, help=f"{help} (default: 0)")
+
+
+def add_unknown(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unknown",
+        choices=("error", "average"),
+        default="error",
+        help="refuse models that were never enrolled (default), or take them as average models",
+    )
+
+
+def add_distance(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `distance` reads."""
+    either = parser.add_mutually_exclusive_group()
+    add(either, "distance")
+    either.add_argument(
+        "--distance-systems", nargs="+", metavar="COLUMN", help="the same, for these systems alone"
+    )
+
+
+def distance(arguments: argparse.Namespace) -> bool | dict[str, bool]:
+    """The `distance` keyword of a fit, from --distance or --distance-systems."""
+    named = arguments.distance_systems
+    return dict.fromkeys(named, True) if named else arguments.distance
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The values of these options by name, without the ones that were not given."""
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def load_as(path: str, *kinds: type) -> Any:
@@ -43,7 +123,8 @@ def check_output(
 
     The score files and the files of the reading options always count as inputs. `inputs` adds
     paths or lists of paths; leave one out if the output holds all that it held. `output` is for a
-    path other than `-o`. An output `of_scores` must call `require_no_scores` with its columns.
+    path other than `-o`. With `of_scores`, the caller checks for a score file itself, by calling
+    `require_no_scores` with the columns that it will write.
     """
     from bayesnorm.io.files import writable
     from bayesnorm.trials.overwriting import require_no_scores
@@ -52,8 +133,8 @@ def check_output(
     if output is None:
         return
     target = writable(output)
-    given = [getattr(arguments, name, None) for name in FILE_OPTIONS]
-    for group in filter(None, [*given, *inputs]):
+    files = [getattr(arguments, name, None) for name in FILE_OPTIONS]
+    for group in filter(None, [*files, *inputs]):
         for path in group if isinstance(group, list | tuple) else [group]:
             source = Path(path).expanduser()
             if source.exists() and _holds(source, target):
@@ -62,9 +143,19 @@ def check_output(
         require_no_scores(output)
 
 
+def require_distinct(paths: list[str], message: str) -> None:
+    """Refuse outputs of which two are the same file."""
+    if len({Path(path).expanduser().resolve() for path in paths}) < len(paths):
+        raise InputError(message)
+
+
 def emit(arguments: argparse.Namespace, result: Mapping[str, Any], text: str) -> None:
     """Print `result` as strict JSON under `--json`, and otherwise `text`."""
-    print(json.dumps(_plain(result), indent=2, allow_nan=False) if arguments.json else text)
+    if arguments.json:
+        loose = json.dumps(result, default=lambda x: str(x) if isinstance(x, Path) else x.tolist())
+        # Reading it back turns NaN and infinity into null.
+        text = json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2)
+    print(text)
 
 
 def _holds(source: Path, target: Path) -> bool:
@@ -76,16 +167,3 @@ def _holds(source: Path, target: Path) -> bool:
 
     inside = target.is_relative_to(source.resolve())
     return inside and (is_parquet_name(target) or is_parquet(target))
-
-
-def _plain(value: Any) -> Any:
-    """`value` in JSON's own types; NaN and infinity become null."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return str(value) if isinstance(value, Path) else value

@@ -11,10 +11,10 @@ examples:
 
 import argparse
 from itertools import chain, islice
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bayesnorm.cli import figures, options
+from bayesnorm.cli import options
+from bayesnorm.cli.evaluate import add_measure_options, as_text, measure
 from bayesnorm.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--enroll", type=int, metavar="N", help="one model a subject, from their first N samples")
     add("--probes", metavar="FILE", help="other embeddings, to compare each model with")
 
-    add = parser.add_argument_group("other people").add_argument
+    others = parser.add_argument_group("other people")
+    add = others.add_argument
     add("--held-out", metavar="PATH", help="write the trials of people who are kept out of -o")
     add("--held-out-share", type=float, metavar="SHARE", help="of all people (default: as in -o)")
     add("--cohort", metavar="FILE", help="embeddings of a cohort, whose statistics are added")
@@ -49,8 +50,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="write the models' scores against the cohort, for `bayesnorm enroll` "
         "(with --held-out, those people's)",
     )
-    add("--seed", type=int, default=0, help="seed of the split into people (default: 0)")
-    figures.add_options(parser.add_argument_group("the figures, without -o"))
+    options.add_seed(others, "seed of the split into people")
+    add_measure_options(parser.add_argument_group("the figures, without -o"))
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -60,8 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
     paths = [p for p in (arguments.output, arguments.held_out, arguments.cohort_scores) if p]
     if paths and not arguments.output:
         raise InputError("--held-out and --cohort-scores need -o, for the other trials.")
-    if len({Path(path).expanduser().resolve() for path in paths}) < len(paths):
-        raise InputError("-o, --held-out and --cohort-scores must name different files.")
+    options.require_distinct(paths, "-o, --held-out and --cohort-scores must name different files.")
     for path in paths:
         options.check_output(
             arguments, *(getattr(arguments, n) for n in _INPUTS), output=path, of_scores=True
@@ -91,12 +91,12 @@ def _print_figures(pairing: "Pairing", arguments: argparse.Namespace) -> None:
     if "label" not in trials:
         raise InputError("Figures need labels. Pass --subjects FILE, or -o to save the scores.")
     require_both_classes(trials)
-    result = figures.measure(trials, arguments, distance=pairing.metric.distance)
-    options.emit(arguments, result, figures.as_text({pairing.metric.name: result}))
+    result = measure(trials, arguments, distance=pairing.metric.distance)
+    options.emit(arguments, result, as_text({pairing.metric.name: result}))
 
 
 def _pairings(arguments: argparse.Namespace) -> list["Pairing"]:
-    """The trials of -o, of --held-out and of --cohort-scores, as far as those are given."""
+    """The trials of -o, of --held-out and of --cohort-scores, in that order, for those given."""
     from bayesnorm.arguments import fraction
     from bayesnorm.embeddings.reading import as_samples
     from bayesnorm.embeddings.scoring import pair_up

@@ -9,14 +9,14 @@ examples:
 import argparse
 
 from bayesnorm.cli import options
-from bayesnorm.cli.threshold import rate
+from bayesnorm.cli.options import rate
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fmr", type=rate, required=True, help="the target, such as 0.001 or 0.1%%"
     )
-    parser.add_argument("--confidence", type=rate, default=0.95, help="one-sided (default: 0.95)")
+    options.add(parser, "confidence", default=0.95)
     parser.add_argument("--pilot", metavar="FIT", help="a saved fit to a smaller study")
     group = parser.add_argument_group("assumptions (default: the pilot's, or as shown)")
     group.add_argument("--models", type=int, help="how many models each impostor tries (100)")
@@ -28,13 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import bayesnorm as bn
 
-    study = bn.plan(
-        arguments.fmr,
-        pilot=options.load_as(arguments.pilot, bn.Normalizer) if arguments.pilot else None,
-        confidence=arguments.confidence,
-        models=arguments.models,
-        repeats=arguments.repeats,
-        person_share=arguments.person_share,
-        pair_share=arguments.pair_share,
-    )
+    pilot = options.load_as(arguments.pilot, bn.Normalizer) if arguments.pilot else None
+    names = ("confidence", "models", "repeats", "person_share", "pair_share")
+    study = bn.plan(arguments.fmr, pilot=pilot, **options.given(arguments, *names))
     options.emit(arguments, study.to_dict(), repr(study))

@@ -1,4 +1,4 @@
-"""The options that say how score files are read, which the commands share."""
+"""The options that say how score files are read, and the functions that read by them."""
 
 import argparse
 from collections.abc import Iterator
@@ -46,29 +46,45 @@ _READING: dict[str, dict[str, Any]] = {
     "sheet": {"metavar": "NAME", "help": "the sheet of an xlsx workbook"},
 }
 _CLASSES = ("genuine", "impostor")
+_LABELLING = ("key", "by_row", "mated_pairs", *_CLASSES)
 FILE_OPTIONS = ("files", "key", "utt2spk", "mated_pairs", *_CLASSES)
 
 
 def add_score_files(parser: argparse.ArgumentParser, help: str = "score files of one set") -> None:
-    """Add the positional `files` and the reading options; `read_score_files` reads them."""
+    """Add the positional `files` and the reading options."""
     parser.add_argument("files", nargs="*", metavar="FILE", help=help)
     for name in _CLASSES:
         parser.add_argument(f"--{name}", nargs="+", metavar="FILE", help=f"{name} scores alone")
     add_reading_options(parser)
 
 
-def read_score_files(arguments: argparse.Namespace, **extra: Any) -> "pd.DataFrame":
-    """The trials in the files that `add_score_files` declared. `extra` goes to `read_scores`."""
+def scores(arguments: argparse.Namespace, files: Any, **extra: Any) -> "pd.DataFrame":
+    """The trials in `files`, read as the options say. `extra` goes to `read_scores`."""
     from bayesnorm.trials import read_scores
 
-    return read_scores(arguments.files or None, **reading_options(arguments) | extra)
+    return read_scores(files or None, **reading_options(arguments) | extra)
 
 
-def stream_score_files(arguments: argparse.Namespace, **extra: Any) -> Iterator["pd.DataFrame"]:
-    """The same trials in batches, so that a large Parquet file is never held whole."""
+def log(arguments: argparse.Namespace, files: Any, **extra: Any) -> "pd.DataFrame":
+    """As `scores`, for trials that may have no labels."""
+    from bayesnorm.data.columns import read_log
+
+    return read_log(files or None, **reading_options(arguments) | extra)
+
+
+def batches(arguments: argparse.Namespace, files: Any, **extra: Any) -> Iterator["pd.DataFrame"]:
+    """As `scores`, in batches, so that a large Parquet file is never held whole."""
     from bayesnorm.trials import trial_batches
 
-    return trial_batches(arguments.files or None, **reading_options(arguments) | extra)
+    return trial_batches(files or None, **reading_options(arguments) | extra)
+
+
+def cohort(arguments: argparse.Namespace, files: list[str] | None) -> "pd.DataFrame | None":
+    """A cohort's scores, read without the options that label the trials."""
+    from bayesnorm.trials import read_scores
+
+    how = {name: x for name, x in reading_options(arguments).items() if name not in _LABELLING}
+    return read_scores(files, labelled=False, **how) if files else None
 
 
 def systems_of(fit: object) -> dict[str, Any]:
@@ -76,20 +92,6 @@ def systems_of(fit: object) -> dict[str, Any]:
     from bayesnorm.data.columns import ONE_SYSTEM, reading_systems
 
     return reading_systems(getattr(fit, "systems", ONE_SYSTEM))
-
-
-def add_distance(parser: argparse.ArgumentParser) -> None:
-    """Add the options that `distance` reads."""
-    either = parser.add_mutually_exclusive_group()
-    either.add_argument("--distance", action="store_true", help="lower scores are more genuine")
-    either.add_argument(
-        "--distance-systems", nargs="+", metavar="COLUMN", help="the same, for these systems alone"
-    )
-
-
-def distance(arguments: argparse.Namespace) -> bool | dict[str, bool]:
-    named = arguments.distance_systems
-    return dict.fromkeys(named, True) if named else arguments.distance
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -101,9 +103,8 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The reading options that were given, as keywords of `read_scores`."""
-    given = {
-        name: value for name in (*_READING, *_CLASSES) if (value := getattr(arguments, name, None))
-    }
+    names = (*_READING, *_CLASSES, "systems")
+    given = {name: value for name in names if (value := getattr(arguments, name, None))}
     if "columns" in given:
         given["columns"] = given["columns"].split(",")
     if pairs := given.pop("column", None):

@@ -13,7 +13,7 @@ examples:
 import argparse
 
 from bayesnorm.cli import options, reading
-from bayesnorm.cli.threshold import add_threshold_options, add_unknown, threshold_options
+from bayesnorm.cli.threshold import add_threshold_options, threshold_options
 
 _TEST = {
     "system": "what was tested: its name and version",
@@ -38,26 +38,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--same-people", action="store_true", help="for an FCDT fit: promise only for its people"
     )
-    add_unknown(parser)
+    options.add_unknown(parser)
     reading.add_reading_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> str | None:
     import bayesnorm as bn
-    from bayesnorm.data.columns import read_log
 
     options.check_output(arguments, arguments.fit, arguments.threshold)
     fit, evaluation = bn.load(arguments.fit), None
     if arguments.files:
-        systems = reading.systems_of(fit)
-        evaluation = read_log(arguments.files, **reading.reading_options(arguments) | systems)
+        evaluation = reading.log(arguments, arguments.files, **reading.systems_of(fit))
     names = (*_TEST, "title", "unknown", "site", "same_people")
     report = bn.report(
         fit,
         evaluation,
         bn.load(arguments.threshold) if arguments.threshold else None,
         arguments.output,
-        **{name: getattr(arguments, name) for name in names},
+        **options.given(arguments, *names),
         **threshold_options(arguments),
     )
     content = report.to_dict()

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from bayesnorm.cli import options, reading
-from bayesnorm.cli.threshold import add_unknown
+from bayesnorm.cli.options import add_unknown
 from bayesnorm.errors import InputError
 
 if TYPE_CHECKING:

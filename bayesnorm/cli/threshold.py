@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from bayesnorm.cli import options, reading
+from bayesnorm.cli.options import CHECK_OPTIONS, rate
 from bayesnorm.errors import InputError
 
 _AIMS = ("fmr", "level", "fnmr", "prior")
 _SETTINGS = (*_AIMS, "cost_fm", "cost_fnm", "confidence", "per_model", "extrapolate", "one_cut")
-_ALSO_OF_CHECKS = ("by", "attempts", "assume_independent")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,62 +28,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--onnx", metavar="PATH", help="export the whole decision for ONNX Runtime")
     parser.add_argument("--extend", metavar="FIT", help="cover models enrolled since, in this fit")
     parser.add_argument("--check", dest="files", nargs="+", metavar="FILE", help="later scores")
-    add_unknown(parser)
+    options.add_unknown(parser)
     reading.add_reading_options(parser)
-
-
-def add_unknown(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--unknown",
-        choices=("error", "average"),
-        default="error",
-        help="refuse models that were never enrolled (default), or take them as average models",
-    )
 
 
 def add_threshold_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `threshold_options` turns into keywords of `Normalizer.threshold`."""
     group = parser.add_argument_group("the threshold (a rate may end in a percent sign)")
-    group.add_argument("--fmr", type=rate, help="the highest false-match rate")
-    group.add_argument("--level", help="VERY-HIGH, HIGH, MEDIUM-HIGH, MEDIUM or MEDIUM-LOW")
+    options.add(group, "fmr", "level")
     group.add_argument("--fnmr", type=rate, help="the highest false-non-match rate")
     group.add_argument(
         "--prior", type=rate, help="the chance of a genuine trial: a Bayes threshold"
     )
     group.add_argument("--cost-fm", type=float, help="with --prior: the cost of a false match")
     group.add_argument("--cost-fnm", type=float, help="with --prior: that of a false non-match")
-    group.add_argument("--confidence", type=rate, help="one-sided (default: 0.95)")
-    group.add_argument("--by", nargs="+", metavar="COLUMN", help="columns that name groups")
-    group.add_argument("--attempts", type=int, help="how many tries a login allows (default: 1)")
-    for flag, text in {
-        "--one-cut": "with --by: give all groups the strictest one's cut",
-        "--per-model": "even FMR out across models",
-        "--assume-independent": "take each trial as another person, if there is no probe_subject",
-        "--extrapolate": "answer a target beyond the data by assuming an exponential tail",
-    }.items():
-        group.add_argument(flag, action="store_true", default=None, help=text)
+    options.add(group, "confidence", "by", "attempts")
+    options.add_flag(group, "--one-cut", "with --by: give all groups the strictest one's cut")
+    options.add_flag(group, "--per-model", "even FMR out across models")
+    options.add(group, "assume_independent", "extrapolate")
 
 
 def threshold_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name) for name in (*_SETTINGS, *_ALSO_OF_CHECKS)}
-    return {name: value for name, value in given.items() if value is not None}
-
-
-def rate(text: str) -> float:
-    return float(text.replace("%", "e-2"))
+    return options.given(arguments, *_SETTINGS, *CHECK_OPTIONS)
 
 
 def run(arguments: argparse.Namespace) -> str | None:
     import bayesnorm as bn
-    from bayesnorm.data.columns import read_log
 
-    inputs = arguments.fit, arguments.extend
-    options.check_output(arguments, *inputs)
-    options.check_output(arguments, *inputs, output=arguments.csv)
-    options.check_output(arguments, *inputs, output=arguments.onnx)
-    outputs = [Path(x).resolve() for x in (arguments.output, arguments.csv, arguments.onnx) if x]
-    if len(set(outputs)) < len(outputs):
-        raise InputError("Two of -o, --csv and --onnx name the same file.")
+    outputs = [path for path in (arguments.output, arguments.csv, arguments.onnx) if path]
+    for path in outputs:
+        options.check_output(arguments, arguments.fit, arguments.extend, output=path)
+    options.require_distinct(outputs, "Two of -o, --csv and --onnx name the same file.")
     threshold = options.load_as(arguments.fit, bn.Normalizer, bn.Threshold)
     settings = threshold_options(arguments)
     if isinstance(threshold, bn.Normalizer):
@@ -97,17 +72,15 @@ def run(arguments: argparse.Namespace) -> str | None:
 
     result, lines = threshold.to_dict(), [repr(threshold)]
     if arguments.files:
-        asked = {name: getattr(arguments, name) for name in (*_ALSO_OF_CHECKS, "unknown")}
-        how = reading.reading_options(arguments) | reading.systems_of(threshold)
-        check = threshold.check(read_log(arguments.files, **how), **asked)
+        later = reading.log(arguments, arguments.files, **reading.systems_of(threshold))
+        check = threshold.check(later, **options.given(arguments, *CHECK_OPTIONS, "unknown"))
         result["check"] = check.to_dict()
         lines.append(f"On the later scores, {check!r}")
     for path in filter(None, (arguments.output, arguments.csv)):
         is_table = path == arguments.csv or Path(path).suffix.lower() in (".csv", ".tsv", ".gz")
         (threshold.to_csv if is_table else threshold.save)(path)
-        lines.append(f"Saved {path}.")
     if arguments.onnx:
         threshold.to_onnx(arguments.onnx, unknown=arguments.unknown)
-        lines.append(f"Saved {arguments.onnx}.")
+    lines += [f"Saved {path}." for path in outputs]
     options.emit(arguments, result, "\n".join(lines))
     return result["check"]["verdict"] if "check" in result else None

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, some
+from bayesnorm.cohort.gmm import symmetric_kl
 from bayesnorm.cohort.matching import claimed_rows, cohort_members, ids_of
 from bayesnorm.cohort.statistics import cohort_moments
 from bayesnorm.errors import InputError, UnknownModelError
-from bayesnorm.gmm import symmetric_kl
 from bayesnorm.trials import as_ids, as_trials, check_direction, is_genuine
 from bayesnorm.trials.meanings import SCORE_COLUMN
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,16 @@ from bayesnorm.scorers.calibration import fit_fusion
 from bayesnorm.trials import is_genuine
 
 COHORT_METHODS = ("t", "s", "as")
-Halves = tuple[Floats, Floats]  # of the development trials and of the evaluation ones
+DevAndEval = tuple[Floats, Floats]  # values for the development and the evaluation trials
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    """Clean frames of one system, or of several to fuse. `distance` and `bounds` are by name."""
+class Experiment:
+    """The data on which the methods are compared, and each method's scores of it.
+
+    The frames are as `as_trials` gives them. They hold one system, or several `systems` to fuse.
+    `distance` and `bounds` are keyed by the system's name.
+    """
 
     dev: pd.DataFrame
     evaluation: pd.DataFrame
@@ -41,40 +45,43 @@ class Contest:
 
     @property
     def methods(self) -> list[str]:
-        """Those that have all that they need."""
+        """The methods that these data allow."""
         tried = [] if self.cohort_models is None else [*COHORT_METHODS]
         if tried and not self.evaluation["model"].isin(self._impostors["model"]).all():
             tried = tried[:1]  # S-norm needs each model's own impostor scores
         return ["raw", "z", "f", "ms-llr", *tried, "bayes"]
 
     def scored(self, method: str) -> tuple[Floats, Floats, Floats]:
-        """The method's scores of both halves, and its LLRs of the evaluation trials."""
+        """The method's development scores, evaluation scores and evaluation LLRs."""
         if method == "bayes":
             dev, later = self.bayes()
             return dev, later, later
         each = [self.normalized(method, name) for name in self.systems]
         if len(each) > 1 or self._terms[0].size:
             dev, later = self.fused(each)
-            if method == "ms-llr":  # whose plain form is the sum of the systems' LLRs
+            if method == "ms-llr":  # uncalibrated, it is the sum of the systems' LLRs
                 return *self.summed(each), later
             return dev, later, later
         if method in COHORT_METHODS:
             return *each[0], self.fused(each)[1]
         return *each[0], self.normalized(method, self.systems[0], calibrate=True)[1]
 
-    def bayes(self) -> Halves:
+    def bayes(self) -> DevAndEval:
+        """The LLRs of the Bayesian fit, which fuses the systems and covariates itself."""
         dev, later = map(self._attached, (self.dev, self.evaluation))
-        options: dict[str, Any] = {
-            x: getattr(self, x) for x in ("distance", "bounds", "seed", "progress")
-        }
-        norm = fit(dev, systems=self.systems, covariates=self.covariates, **options)
+        names = ("systems", "covariates", "distance", "bounds", "seed", "progress")
+        norm = fit(dev, **{name: getattr(self, name) for name in names})
         if (probes := self.cohort_probes) is not None:
-            known = self.cohort_models is not None and "probe" in probes
-            known = known and probes["probe"].isin(cast(Any, self.cohort_models)["probe"]).all()
+            models = self.cohort_models
+            known = (
+                models is not None
+                and "probe" in probes
+                and probes["probe"].isin(models["probe"]).all()
+            )
             norm = norm.enroll(self._attached(probes) if known else probes)
         return self._applied(norm, dev, later)
 
-    def normalized(self, method: str, system: str, *, calibrate: bool = False) -> Halves:
+    def normalized(self, method: str, system: str, *, calibrate: bool = False) -> DevAndEval:
         """One system's scores after a classical norm."""
         dev, later = (_alone(trials, system) for trials in (self.dev, self.evaluation))
         distance = bool(self.distance.get(system))
@@ -88,7 +95,7 @@ class Contest:
             norm = norm.enroll(_alone(self.cohort_probes, system))
         return self._applied(norm, dev, later)
 
-    def fused(self, each: Sequence[Halves]) -> Halves:
+    def fused(self, each: Sequence[DevAndEval]) -> DevAndEval:
         """Class-balanced logistic regression on the systems' scores and the covariates' terms.
 
         A trial that lacks a system gets the median impostor's score for it.
@@ -107,22 +114,26 @@ class Contest:
         return dev @ weights + offset, later @ weights + offset
 
     @staticmethod
-    def summed(each: Sequence[Halves]) -> Halves:
+    def summed(each: Sequence[DevAndEval]) -> DevAndEval:
+        """The sum of the systems' scores, over those systems that a trial has."""
         dev, later = (
             pd.DataFrame(half).sum(min_count=1).to_numpy() for half in zip(*each, strict=True)
         )
         return dev, later
 
-    def _applied(self, norm: Normalizer, dev: pd.DataFrame, later: pd.DataFrame) -> Halves:
+    def _applied(self, norm: Normalizer, dev: pd.DataFrame, later: pd.DataFrame) -> DevAndEval:
         return norm.normalize(dev), norm.normalize(later, unknown=self.unknown)
 
     def _attached(self, trials: pd.DataFrame) -> pd.DataFrame:
+        """The trials with each probe's statistics against the cohort, if there is one."""
         if self.cohort_models is None:
             return trials
-        options: dict[str, Any] = {"systems": self.systems, "distance": self.distance}
-        return cohort.attach(trials, cohort_models=self.cohort_models, **options)
+        return cohort.attach(
+            trials, cohort_models=self.cohort_models, systems=self.systems, distance=self.distance
+        )
 
     def _by_cohort(self, method: str, system: str, trials: pd.DataFrame) -> Floats:
+        """One system's scores after T-norm, S-norm or adaptive S-norm."""
         if self.cohort_models is None:
             raise InputError(f"Method {method!r} needs cohort_models (--cohort-models FILE).")
         models, probes = (_alone(x, system) for x in (self.cohort_models, self._impostors))
@@ -138,6 +149,7 @@ class Contest:
                 for x, key in ((models, "probe"), (probes, "model"))
             )
             fewest = min(size[size > 0].min() for size in sizes)
+            # A quarter of the smallest cohort, kept between 5 and 300 and below its whole size.
             options["top"] = int(max(min(max(fewest // 4, 5), 300, fewest - 1), 2))
         return cohort.s_norm(trials, cohort_probes=probes, **options)["score"].to_numpy()
 
@@ -152,8 +164,12 @@ class Contest:
         return pd.concat([probes[shared], rest]) if len(rest) else probes[shared]
 
     @cached_property
-    def _terms(self) -> Halves:
-        """Statistics that came attached are terms too, as no classical norm can use them."""
+    def _terms(self) -> DevAndEval:
+        """The covariates' columns for the logistic regression.
+
+        Without the cohort's own scores, no classical norm can use cohort statistics that came
+        attached to the trials. So these are then taken as covariates too.
+        """
         attached = [x for name in self.systems for x in cohort_columns(name) if x in self.dev]
         attached *= self.cohort_models is None
         columns = pd.DataFrame(other_columns(self.dev, [*self.covariates, *attached]))
@@ -165,4 +181,5 @@ class Contest:
 
 
 def _alone(trials: pd.DataFrame, system: str) -> pd.DataFrame:
+    """The trials with this system's scores in the column `score`."""
     return trials if system == "score" else trials.assign(score=trials.get(system, np.nan))

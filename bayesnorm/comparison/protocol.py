@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import some
-from bayesnorm.comparison.methods import Contest
-from bayesnorm.comparison.result import Comparison, SystemScores, classes
+from bayesnorm.comparison.methods import Experiment
+from bayesnorm.comparison.result import Comparison, SystemScores
 from bayesnorm.data.columns import (
     COHORT_STATISTICS,
     ONE_SYSTEM,
@@ -22,6 +22,7 @@ from bayesnorm.data.columns import (
 )
 from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import BayesnormError, InputError, UnknownModelError
+from bayesnorm.metrics.scores import by_class
 from bayesnorm.trials import as_trials, check_orientation, read_systems, require_both_classes
 
 Bounds = tuple[float, float]
@@ -99,42 +100,43 @@ def compare(
     for name, (first, second) in pairs.items():
         own = given if jointly else {x: {"score": values[name]} for x, values in given.items()}
         shared |= own
-        contest = Contest(first, second, names, others, **shared)
-        chosen = tuple(dict.fromkeys(["raw", *(contest.methods if methods is None else chosen)]))
+        experiment = Experiment(first, second, names, others, **shared)
+        chosen = tuple(dict.fromkeys(["raw", *(experiment.methods if methods is None else chosen)]))
         if len(chosen) < 2:
             raise InputError("Name at least one method to compare with raw scores.")
         if progress:
             print(f"Fitting {name}", file=sys.stderr)
         try:
-            found[name] = _scored(contest, chosen)
+            found[name] = _scored(experiment, chosen)
         except BayesnormError as error:
             error.args = (f"System {name!r}: {error}",) if len(pairs) > 1 else error.args
             raise
     return Comparison(found, chosen, seed, assume_independent)
 
 
-def _scored(contest: Contest, methods: Sequence[str]) -> SystemScores:
-    dev, evaluation = contest.dev, contest.evaluation
+def _scored(experiment: Experiment, methods: Sequence[str]) -> SystemScores:
+    """Check that the evaluation is a fair test, and score it with every method."""
+    dev, evaluation = experiment.dev, experiment.evaluation
     require_both_classes(evaluation)
     if np.array_equal(np.sort(dev["score"]), np.sort(evaluation["score"]), equal_nan=True):
         raise InputError(
             "dev and evaluation hold the same scores, which would flatter every normaliser. "
             "Evaluate on trials that were not fitted."
         )
-    for name in evaluation.columns.intersection(contest.systems):
-        scores = classes(evaluation, evaluation[name].to_numpy())
-        check_orientation(**scores, distance=bool(contest.distance[name]))
-    enrolled = [x["model"] for x in (dev, contest.cohort_probes) if x is not None]
+    for name in evaluation.columns.intersection(experiment.systems):
+        scores = by_class(evaluation, evaluation[name].to_numpy())
+        check_orientation(**scores, distance=bool(experiment.distance[name]))
+    enrolled = [x["model"] for x in (dev, experiment.cohort_probes) if x is not None]
     new = evaluation["model"][~evaluation["model"].isin(pd.concat(enrolled))].unique()
-    if len(new) and contest.unknown == "error":
+    if len(new) and experiment.unknown == "error":
         raise UnknownModelError(
             f"Model {some(new, 3)} is in the evaluation alone. Give its scores against a cohort as "
             "cohort_probes (--cohort-probes FILE), or take it as an average model with "
             'unknown="average" (--unknown average).'
         )
-    results = zip(*map(contest.scored, methods), strict=True)
+    results = zip(*map(experiment.scored, methods), strict=True)
     dev_scores, scores, llrs = (dict(zip(methods, x, strict=True)) for x in results)
-    if contest.systems != ONE_SYSTEM:  # so that a failure is a trial that lacks every system
+    if experiment.systems != ONE_SYSTEM:  # so that a failure is a trial that lacks every system
         dev, evaluation = (
             dev.assign(score=dev_scores["raw"]),
             evaluation.assign(score=scores["raw"]),
@@ -160,7 +162,7 @@ def _systems(source: Any, options: dict[str, Any]) -> dict[str, pd.DataFrame]:
         return {str(name): as_trials(trials, **options) for name, trials in source.items()}
     systems = read_systems(source, **options)
     if "score" in systems:
-        systems.pop("raw_score", None)  # What a cohort norm started from.
+        systems.pop("raw_score", None)  # A cohort norm keeps its input in this column.
     return {name: x for name, x in systems.items() if not name.endswith(COHORT_STATISTICS)}
 
 

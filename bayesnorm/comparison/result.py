@@ -11,10 +11,8 @@ from bayesnorm import metrics
 from bayesnorm.arguments import Floats, some
 from bayesnorm.display import aligned, as_html
 from bayesnorm.errors import InputError
-from bayesnorm.metrics.resampling import why_no_intervals
-from bayesnorm.trials import (
-    is_genuine,
-)
+from bayesnorm.metrics.intervals import why_no_intervals
+from bayesnorm.metrics.scores import by_class
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,8 +25,8 @@ DRAWS = 500
 class SystemScores:
     """One system's trials, and each method's scores of them.
 
-    `llrs` are those of the evaluation trials, after a logistic calibration on dev for every method
-    but "bayes".
+    `scores` and `llrs` are for the evaluation trials. For every method but "bayes", the LLRs come
+    from a logistic calibration on the development trials.
     """
 
     dev: pd.DataFrame
@@ -53,13 +51,13 @@ class Comparison:
         rows = {}
         for name, system in self.systems.items():
             for method in self.methods:
-                dev = metrics.Roc(**classes(system.dev, system.dev_scores[method]), check=False)
-                roc = metrics.Roc(**classes(system.evaluation, system.scores[method]), check=False)
+                dev = metrics.Roc(**by_class(system.dev, system.dev_scores[method]), check=False)
+                roc = metrics.Roc(**by_class(system.evaluation, system.scores[method]), check=False)
                 rows[name, method] = {
                     "eer": roc.eer(),
                     "hter": float(roc.hter(dev.eer_threshold())),
                     "fnmr_at_1pct_fmr": roc.fnmr_at_fmr(0.01) if roc.resolves(0.01) else np.nan,
-                    "cllr": metrics.cllr(**classes(system.evaluation, system.llrs[method])),
+                    "cllr": metrics.cllr(**by_class(system.evaluation, system.llrs[method])),
                     "cllr_uncalibrated": roc.cllr() if method in GIVES_LLRS else np.nan,
                     "min_cllr": roc.min_cllr(),
                 }
@@ -75,7 +73,7 @@ class Comparison:
 
     @property
     def counts(self) -> list[dict[str, Any]]:
-        """For each half of each system, the rows used and the rows that were not."""
+        """For each system's development and evaluation set, the rows used and left out."""
         return [
             {"system": name, "set": half, "n_trials": len(trials)}
             | {"n_failures_to_acquire": int(trials["score"].isna().sum())}
@@ -123,8 +121,8 @@ class Comparison:
         for method in self.methods:
             pooled: dict[str, Any] = {}
             for system in self.systems.values():
-                dev = classes(system.dev, system.dev_scores[method])
-                for label, scores in classes(system.evaluation, system.scores[method]).items():
+                dev = by_class(system.dev, system.dev_scores[method])
+                for label, scores in by_class(system.evaluation, system.scores[method]).items():
                     pooled.setdefault(label, []).append(scores)
                     pooled.setdefault(f"dev_{label}", []).append(dev[label])
             genuine, impostor = pooled["genuine"], pooled["impostor"]
@@ -140,7 +138,7 @@ class Comparison:
         figure, grid = plots.panels(count // 3 + 1, 3)
         for method, ax in zip(self.methods, grid, strict=False):
             plots.score_distributions(own.evaluation, own.scores[method], ax=ax).set_title(method)
-            llrs = classes(own.evaluation, own.llrs[method])
+            llrs = by_class(own.evaluation, own.llrs[method])
             plots.bayes_error(**llrs, label=method, ax=grid[count])
         for ax in grid[count + 1 :]:
             ax.remove()
@@ -199,6 +197,7 @@ class Comparison:
         return as_html("Normalisers on the evaluation set", table=self.table)
 
     def _wide(self, column: str) -> pd.DataFrame:
+        """One column of `table`, with a row per system and a column per method."""
         return self.table[column].unstack().loc[list(self.systems), list(self.methods)]
 
     def _cllr(self) -> pd.DataFrame:
@@ -216,12 +215,8 @@ class Comparison:
         return self.systems[name]
 
 
-def classes(trials: pd.DataFrame, scores: Floats) -> dict[str, Any]:
-    genuine = is_genuine(trials)
-    return {"genuine": scores[genuine], "impostor": scores[~genuine]}
-
-
 def _starred(table: pd.DataFrame, decimals: int) -> list[list[str]]:
+    """The table's cells as text, with a star on the lowest of each row."""
     rows = [["system", *(f"{method} " for method in table)]]
     for name, row in table.round(decimals).iterrows():
         cells = (f"{value:.{decimals}f}" + ("*" if value == row.min() else " ") for value in row)

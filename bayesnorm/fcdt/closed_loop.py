@@ -16,7 +16,7 @@ from bayesnorm.fcdt.stages import error_rates
 from bayesnorm.fcdt.trials import Impostors, sized_evidence
 
 if TYPE_CHECKING:
-    from bayesnorm.simulation.adaptation_loop import Users
+    from bayesnorm.simulation.speakers import Users
 
 OURS = "Bayesian FCDT"
 
@@ -44,8 +44,7 @@ def simulate_closed_loop(
     Models learn from every attempt that is accepted, and a tenth of the attempts are by impostors.
     This runs three times: under a fixed threshold, the paper's FCDT and the Bayesian one.
     """
-    from bayesnorm.simulation.adaptation_loop import Speakers, adapt
-    from bayesnorm.simulation.gmm_system import GmmSystem
+    from bayesnorm.simulation.speakers import GmmSystem, Speakers, adapt
 
     system = GmmSystem(seed, voice=0.3, password=0.3, traits=40, session=0.1)
     calibration = adapt(Speakers(system, people), prefix="c", seed=seed)
@@ -61,7 +60,7 @@ def closed_loop(
     **design: Any,
 ) -> ClosedLoop:
     """Set each rule on `calibration`, and let `users` adapt under it."""
-    from bayesnorm.simulation.adaptation_loop import adapt
+    from bayesnorm.simulation.speakers import adapt
 
     fcdt = fit_fcdt(calibration, seed=seed)
     rule = fcdt.threshold(fmr, confidence=confidence)

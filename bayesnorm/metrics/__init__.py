@@ -1,7 +1,8 @@
 """Error rates, costs and curves, with intervals that resample people."""
 
 from bayesnorm.metrics.curves import bayes_error, det, epc, pooled_det, pooled_epc
-from bayesnorm.metrics.figures import (
+from bayesnorm.metrics.intervals import Interval, det_band, difference, interval, per_model
+from bayesnorm.metrics.measures import (
     cllr,
     dcf,
     eer,
@@ -18,9 +19,8 @@ from bayesnorm.metrics.figures import (
     wer,
     wer_threshold,
 )
-from bayesnorm.metrics.intervals import Interval, det_band, difference, interval, per_model
-from bayesnorm.metrics.ratios import natural_logs
 from bayesnorm.metrics.roc import Roc
+from bayesnorm.metrics.scores import natural_logs
 
 __all__ = [
     "Interval",

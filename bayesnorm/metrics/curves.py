@@ -10,7 +10,7 @@ from bayesnorm.arguments import Floats, fraction
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.roc import Roc, roc_of_ratios
 
-# Even in log odds, so that the curve reaches into both tails.
+# The weights of FMR are evenly spaced in log odds, so that a pooled DET reaches into both tails.
 DET_ALPHAS = 1 / (1 + np.exp(-np.linspace(-12, 12, 241)))
 
 
@@ -53,7 +53,7 @@ def epc(
     """
     dev = Roc(genuine=dev_genuine, impostor=dev_impostor, distance=distance)
     evaluation = Roc(genuine=genuine, impostor=impostor, distance=distance)
-    curve = pooled_errors([dev], [evaluation], alphas)
+    curve = _pooled_errors([dev], [evaluation], alphas)
     curve.insert(1, "threshold", dev.wer_threshold(curve["alpha"].to_numpy()))
     return curve
 
@@ -73,7 +73,7 @@ def pooled_epc(
     systems need no common scale. The result has no `threshold` column.
     """
     dev = _systems(dev_genuine, dev_impostor, distance)
-    return pooled_errors(dev, _systems(genuine, impostor, distance), alphas)
+    return _pooled_errors(dev, _systems(genuine, impostor, distance), alphas)
 
 
 def pooled_det(
@@ -85,7 +85,7 @@ def pooled_det(
     chosen on the scores that it shows. Returns `alpha`, `fmr` and `fnmr`.
     """
     systems = _systems(genuine, impostor, distance)
-    return pooled_errors(systems, systems, DET_ALPHAS)[["alpha", "fmr", "fnmr"]]
+    return _pooled_errors(systems, systems, DET_ALPHAS)[["alpha", "fmr", "fnmr"]]
 
 
 def bayes_error(
@@ -112,7 +112,7 @@ def bayes_error(
     )
 
 
-def pooled_errors(
+def _pooled_errors(
     dev: Sequence[Roc], evaluation: Sequence[Roc], alphas: int | ArrayLike
 ) -> pd.DataFrame:
     """Error rates over all of `evaluation`, at each system's thresholds of least WER on `dev`."""

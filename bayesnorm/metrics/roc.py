@@ -1,4 +1,4 @@
-"""The trade-off between the two errors, and every figure that is read off it."""
+"""The ROC: the trade-off between the two error rates, and every measure that is read off it."""
 
 from bisect import bisect_right
 from copy import copy
@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, Integers, fraction, positive
 from bayesnorm.errors import InputError, InsufficientDataError
-from bayesnorm.metrics.hull import hull_vertices
-from bayesnorm.metrics.ratios import bounded
-from bayesnorm.metrics.scores import SortedScores
+from bayesnorm.metrics.scores import SortedScores, bounded
 from bayesnorm.trials import check_orientation
 
 
@@ -55,7 +53,7 @@ class Roc:
             )
 
     def reweighted(self, *, genuine: Floats, impostor: Floats) -> Self:
-        """The same trials under positive weights, each given from least to most genuine score."""
+        """The same trials under positive weights, given in order from least to most genuine."""
         other = copy(self)
         other.genuine = self.genuine.reweighted(genuine)
         other.impostor = self.impostor.reweighted(impostor)
@@ -63,7 +61,7 @@ class Roc:
         return other
 
     def false_matches(self, threshold: ArrayLike) -> Any:
-        return self.impostor.from_(self._oriented(threshold))
+        return self.impostor.at_or_above(self._oriented(threshold))
 
     def false_non_matches(self, threshold: ArrayLike) -> Any:
         return self.genuine.below(self._oriented(threshold))
@@ -91,7 +89,7 @@ class Roc:
             """FNMR - FMR, scaled so that whole counts stay exact. It rises with the threshold."""
             return (
                 genuine.below(threshold) * impostor.total
-                - impostor.from_(threshold) * genuine.total
+                - impostor.at_or_above(threshold) * genuine.total
             )
 
         lower, upper = -np.inf, self._above_all()
@@ -126,7 +124,7 @@ class Roc:
         return float(self.sign * np.nextafter(lowest, -np.inf))
 
     def resolves(self, fmr: float) -> bool:
-        """Whether there are impostor scores enough to tell `fmr` from zero."""
+        """Whether there are enough impostor scores to tell `fmr` from zero."""
         return not 0 < fmr * len(self.impostor.scores) < 1 - 1e-12
 
     def hull(self) -> Hull:
@@ -134,7 +132,7 @@ class Roc:
             edges, genuine_below, impostor_below = self._corners()
             missed = self.genuine.weight_of_lowest(genuine_below)
             passed = self.impostor.total - self.impostor.weight_of_lowest(impostor_below)
-            vertices = hull_vertices(missed, passed)
+            vertices = _hull_vertices(missed, passed)
             self._hull = Hull(
                 edges[vertices],
                 passed[vertices] / self.impostor.total,
@@ -186,7 +184,7 @@ class Roc:
         return self.sign * np.append(distinct, self._above_all())
 
     def _corners(self) -> tuple[Floats, Integers, Integers]:
-        """The thresholds that can be vertices, and how many scores of each class lie below them.
+        """The thresholds that can be on the hull, and the scores of each class below each.
 
         Besides the two ends, these are the genuine scores that come next after an impostor score.
         """
@@ -208,7 +206,7 @@ class Roc:
         return np.nextafter(max(self.genuine.scores[-1], self.impostor.scores[-1]), np.inf)
 
     def _midway_below(self, lowest_accepted: Any) -> Any:
-        """The same decisions, from a threshold halfway down to the next score."""
+        """The threshold halfway down to the next lower score, which makes the same decisions."""
         rejected = np.full(np.shape(lowest_accepted), -np.inf)
         for scores in (self.genuine.scores, self.impostor.scores):
             count = scores.searchsorted(lowest_accepted)
@@ -231,8 +229,36 @@ def as_threshold(threshold: ArrayLike) -> Floats:
 
 
 def _cost_weights(p_target: float, c_miss: float, c_fa: float) -> tuple[float, float]:
-    """What FNMR and FMR cost, where the better of accepting all and rejecting all costs 1."""
+    """The weights of FNMR and FMR in the DCF, scaled so that the smaller is 1."""
     prior = fraction("p_target", p_target)
     miss, false_alarm = prior * positive("c_miss", c_miss), (1 - prior) * positive("c_fa", c_fa)
     trivial = min(miss, false_alarm)
     return miss / trivial, false_alarm / trivial
+
+
+def _hull_vertices(missed: Floats, passed: Floats) -> Integers:
+    """The positions of the lower convex hull's vertices, as `missed` rises and `passed` falls.
+
+    Its edges are the blocks of an isotonic regression. SciPy's takes longer to import than this
+    takes to run on millions of scores.
+    """
+    kept = np.arange(len(missed))
+    # Each vectorised pass drops about half of the points. Andrew's monotone chain does the rest.
+    while len(kept) > 50:
+        x, y = missed[kept], passed[kept]
+        convex = _is_convex((x[:-2], y[:-2]), (x[1:-1], y[1:-1]), (x[2:], y[2:]))
+        kept = kept[np.concatenate([[True], convex, [True]])]
+        if convex.mean() > 0.85:
+            break
+    chain: list[tuple[float, float, int]] = []
+    for point in zip(missed[kept].tolist(), passed[kept].tolist(), kept.tolist(), strict=True):
+        while len(chain) > 1 and not _is_convex(chain[-2], chain[-1], point):
+            chain.pop()
+        chain.append(point)
+    return np.array([position for _, _, position in chain])
+
+
+def _is_convex(before: Any, point: Any, after: Any) -> Any:
+    """Whether `point` is on the origin's side of the chord from `before` to `after`."""
+    run, rise = point[0] - before[0], point[1] - before[1]
+    return run * (after[1] - point[1]) > rise * (after[0] - point[0])

@@ -1,17 +1,74 @@
-"""One class's scores, sorted once so that any count is a binary search."""
+"""Scores as the metrics take them: split by class, sorted, and likelihood ratios as logs."""
 
 from collections.abc import Iterator
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, as_scores
 from bayesnorm.errors import InputError
-from bayesnorm.metrics.ratios import as_ratios
+from bayesnorm.trials import is_genuine
 
-PIECE = 8192
+SCALES = ("ln", "log10", "plain")
+_LARGEST = 1e300
+_PIECE = 8192
+
+
+def by_class(trials: pd.DataFrame, scores: Floats) -> dict[str, Any]:
+    """One score per trial, split into the keywords `genuine` and `impostor` of the metrics."""
+    genuine = is_genuine(trials)
+    return {"genuine": scores[genuine], "impostor": scores[~genuine]}
+
+
+def natural_logs(ratios: ArrayLike, scale: str) -> Floats:
+    """Likelihood ratios as the natural logarithms that `cllr` and `dcf` take.
+
+    Parameters
+    ----------
+    ratios : array_like
+    scale : {"ln", "log10", "plain"}
+        How they are given. A plain ratio of 0 becomes minus infinity.
+
+    Examples
+    --------
+    >>> bn.metrics.natural_logs([0, 2], "log10").round(2)
+    array([0.  , 4.61])
+    """
+    if scale not in SCALES:
+        raise InputError(f"scale must be one of {', '.join(SCALES)}, not {scale!r}.")
+    values = as_ratios("given", ratios)
+    if scale != "plain":
+        return values * np.log(10) if scale == "log10" else values
+    if (values < 0).any():
+        raise InputError(
+            "Some scores are negative, so they are not plain likelihood ratios. If they are "
+            'logarithms, say so with --lr ln or --lr log10 ("ln" or "log10" in Python).'
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def from_natural_log(value: float, scale: str) -> float:
+    """The inverse of `natural_logs`, for one value."""
+    return float(
+        {"ln": value, "log10": value / np.log(10), "plain": np.exp(min(value, 700))}[scale]
+    )
+
+
+def as_ratios(name: str, values: ArrayLike) -> Floats:
+    """As `as_scores`, but a likelihood ratio may be infinite."""
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        return as_scores(name, values)  # raises an error that names the cause
+
+
+def bounded(name: str, values: ArrayLike) -> Floats:
+    """The ratios with each infinity replaced by a huge number, which keeps their order."""
+    return np.clip(as_ratios(name, values), -_LARGEST, _LARGEST)
 
 
 def acquired(name: str, values: ArrayLike, distance: bool, *, infinite: bool = False) -> Floats:
@@ -26,18 +83,21 @@ def acquired(name: str, values: ArrayLike, distance: bool, *, infinite: bool = F
 
 def log_loss(scores: Floats, label: str) -> Iterator[Floats]:
     """Each LLR's cost in bits, without overflow, in pieces that stay in the processor's cache."""
-    for start in range(0, len(scores), PIECE):
-        wrong_way = scores[start : start + PIECE] * (-1 if label == "genuine" else 1)
+    for start in range(0, len(scores), _PIECE):
+        wrong_way = scores[start : start + _PIECE] * (-1 if label == "genuine" else 1)
         yield (np.maximum(wrong_way, 0) + np.log1p(np.exp(-np.abs(wrong_way)))) / np.log(2)
 
 
 def mean_log_loss(scores: Floats, label: str) -> float:
-    """One class's half of Cllr."""
+    """The mean cost in bits of one class's LLRs. Cllr is the average over the two classes."""
     return float(sum(piece.sum() for piece in log_loss(scores, label)) / len(scores))
 
 
 class SortedScores:
-    """Ascending scores, each of which counts once until `reweighted` says otherwise."""
+    """One class's scores in ascending order, so that any count is a binary search.
+
+    Each score has a weight of 1, unless the object came from `reweighted`.
+    """
 
     def __init__(self, name: str, values: ArrayLike, distance: bool) -> None:
         self.name = name
@@ -63,7 +123,7 @@ class SortedScores:
     def weight_of_lowest(self, count: Any) -> Any:
         return count if self._cumulative is None else self._cumulative[count]
 
-    def from_(self, threshold: ArrayLike) -> Any:
+    def at_or_above(self, threshold: ArrayLike) -> Any:
         """The weight of the scores at or over each threshold."""
         return self.total - self.below(threshold)
 

@@ -4,10 +4,16 @@ Each draws on `ax` if given, or else on a new figure, and returns the axes. None
 Matplotlib's settings: keep a result with `save(ax.figure, path)`.
 """
 
-from bayesnorm.plots.curves import bayes_error, det, epc, pooled_det, pooled_epc, relative_change
-from bayesnorm.plots.distributions import score_distributions
+from bayesnorm.plots.error_curves import (
+    bayes_error,
+    det,
+    epc,
+    pooled_det,
+    pooled_epc,
+    relative_change,
+)
 from bayesnorm.plots.fcdt import fmr_across_adaptation, threshold_curves, threshold_surface
-from bayesnorm.plots.models import shrinkage, zoo
+from bayesnorm.plots.models import score_distributions, shrinkage, zoo
 from bayesnorm.plots.style import panels, save
 
 __all__ = [

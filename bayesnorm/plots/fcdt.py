@@ -34,7 +34,7 @@ def threshold_curves(
     """Threshold against training frames, a band for each target: the paper's Fig. 2.
 
     The password length is by default the middle of the calibrated range. Grey marks frames outside
-    that range. `site` and `assume_independent` are those of `fcdt.band`.
+    that range. `site` and `assume_independent` are as in `fcdt.band`.
     """
     ax = style.axes(ax, "Training frames", "Threshold")
     length = password_length or float(f"{np.sqrt(np.prod(fcdt.calibrated['password_length'])):.2g}")
@@ -65,7 +65,7 @@ def threshold_surface(
 ) -> Axes:
     """Contours of the threshold over the width of its band: the paper's Figs. 5 and 6.
 
-    Dots are the bins that were fitted. `site` and `assume_independent` are those of `fcdt.band`.
+    Dots are the bins that were fitted. `site` and `assume_independent` are as in `fcdt.band`.
     """
     ax = style.axes(ax, RATIO, "Password length")
     ratio, length = np.meshgrid(_span(fcdt, "frames_per_length"), _span(fcdt, "password_length"))
@@ -124,11 +124,13 @@ def fmr_across_adaptation(
 
 
 def _span(fcdt: "Fcdt", name: str) -> Floats:
+    """Values to draw at, across the calibrated range of `name` and a little beyond."""
     low, high = fcdt.calibrated[name]
     return np.geomspace(low / _MARGIN, high * _MARGIN, 60)
 
 
 def _plain_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis with plain numbers, not powers of ten."""
     low, high = axis.get_view_interval()
     axis.set_major_locator(
         LogLocator(subs=(1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 6, 8))

@@ -1,4 +1,4 @@
-"""The figures of a report, drawn from its content."""
+"""The figures of a report, drawn from its content: the dictionary that becomes its JSON."""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Content = dict[str, Any]
 _DECADES = 10.0 ** np.arange(-8, 1)
 _WIDTH = 5.2
-_COLOURS = {"fmr": style.IMPOSTOR, "fnmr": style.GENUINE}
+_COLOURS = {"fmr": style.OF_CLASS["impostor"], "fnmr": style.OF_CLASS["genuine"]}
 _LEGEND: Content = {"frameon": False, "fontsize": "small"}
 _BAND: Content = {"alpha": 0.15, "linewidth": 0}
 
@@ -31,7 +31,10 @@ def panel(height: float = 3.7, left: float = 0.85) -> tuple[Figure, Axes]:
 
 
 def shared(content: Content) -> dict[str, Figure]:
-    """Those of "det", "ranks" and "predictive0" onwards that the content allows."""
+    """The figures of any kind of fit, by name: the DET, rank plots and predictive checks.
+
+    A figure is left out if the content lacks its numbers.
+    """
     drawn = {"det": _det(content)} if content["det"] else {}
     if posterior := content["posterior"]:
         drawn["ranks"] = _ranks(posterior["ranks"])
@@ -43,7 +46,7 @@ def shared(content: Content) -> dict[str, Figure]:
 
 
 def of_normalizer(content: Content, *systems: "BayesNormalizer") -> dict[str, Figure]:
-    """Those of "rates", "tails", "reliability" and "shrinkage" that the content allows."""
+    """The figures that only a normaliser's report has, by name."""
     details = content["diagnostics"]["details"]
     drawn = {"rates": _rates(content), "tails": _tails(details["predictive"])}
     if "calibration" in details:
@@ -54,7 +57,7 @@ def of_normalizer(content: Content, *systems: "BayesNormalizer") -> dict[str, Fi
 
 
 def _decided(content: Content, trials: str) -> dict[str, float]:
-    """The rates that the threshold's real decisions gave in those trials."""
+    """The threshold's FMR and FNMR on the "evaluation" or the "development" trials."""
     source = (
         (content["evaluation"] or {}).get("counts")
         if trials == "evaluation"
@@ -64,6 +67,7 @@ def _decided(content: Content, trials: str) -> dict[str, float]:
 
 
 def _rates(content: Content) -> Figure:
+    """FMR and FNMR against the threshold."""
     figure, ax = panel(4.3)
     dev, later = content["curves"]["development"], content["curves"]["evaluation"]
     threshold, cuts = content["threshold"], dev["cut"]
@@ -97,6 +101,7 @@ def _rates(content: Content) -> Figure:
 
 
 def _det(content: Content) -> Figure:
+    """The DET curves of the fit and of raw scores, with the threshold's operating point."""
     figure, ax = panel(4.3)
     det = content["det"]
     curve, raw = content["curves"][det["trials"]], det["raw_curve"]
@@ -137,10 +142,13 @@ def _ranks(rows: list[Content]) -> Figure:
 
 
 def _predictive(checks: list[Content]) -> Figure:
+    """Histograms of the data, over the bands of data simulated from the posterior."""
     figure, ax = panel()
     peak = 0.0
     for check in checks:
-        colour = style.IMPOSTOR if check["variable"].startswith("impostor") else style.GENUINE
+        colour = style.OF_CLASS[
+            "impostor" if check["variable"].startswith("impostor") else "genuine"
+        ]
         edges = check["edges"]
         real, lower, upper = (check[x] / np.diff(edges) for x in ("observed", "lower", "upper"))
         ax.stairs(upper, edges, baseline=lower, fill=True, color=colour, alpha=0.25, linewidth=0)
@@ -154,6 +162,7 @@ def _predictive(checks: list[Content]) -> Figure:
 
 
 def _shrinkage(norm: "BayesNormalizer") -> Figure:
+    """The shrinkage plot, of few enough models that each gets its interval."""
     figure, ax = panel()
     rows = np.flatnonzero(norm.counts["genuine"])
     shown = rows[
@@ -164,6 +173,7 @@ def _shrinkage(norm: "BayesNormalizer") -> Figure:
 
 
 def _reliability(bins: Content) -> Figure:
+    """The LLRs that the fit states, against the log ratios counted among those trials."""
     figure, ax = panel()
     style.axes(ax, "Stated log-likelihood ratio", "Counted log ratio")
     ax.axline((0, 0), slope=1, color=style.INK, linewidth=0.8)
@@ -173,12 +183,11 @@ def _reliability(bins: Content) -> Figure:
 
 
 def _tails(tails: Content) -> Figure:
+    """The predicted share of held-out scores in each tail, against the counted share."""
     figure, ax = panel()
     style.axes(ax, "Predicted share of held-out scores", "Counted share")
     for label, shares in tails.items():
-        colour, side = (
-            (style.GENUINE, "lowest") if label == "genuine" else (style.IMPOSTOR, "highest")
-        )
+        colour, side = style.OF_CLASS[label], "lowest" if label == "genuine" else "highest"
         predicted, observed = np.array(shares["predicted"]), np.array(shares["observed"])
         seen = observed > 0
         ax.plot(predicted[seen], observed[seen], color=colour, label=f"{side} {label} scores")

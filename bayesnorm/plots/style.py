@@ -19,7 +19,7 @@ from bayesnorm.io.files import replacing
 BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
 ORANGE, PURPLE, SKY = "#E69F00", "#CC79A7", "#56B4E9"
 GREY, INK = "#8C8C8C", "#222222"
-GENUINE, IMPOSTOR = BLUE, VERMILION
+OF_CLASS = {"impostor": VERMILION, "genuine": BLUE}
 SERIES = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK, GREY)
 
 PANEL_INCHES = (5.2, 4.0)
@@ -28,7 +28,7 @@ RATE_TICKS = (1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 
 
 def panels(rows: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]]:
-    """A figure that pyplot knows nothing of, and its axes in reading order."""
+    """A figure that is not registered with pyplot, and its axes in reading order."""
     width, height = PANEL_INCHES
     figure = Figure((width * columns, height * rows), layout="constrained")
     grid = list(figure.subplots(rows, columns, squeeze=False).flat)
@@ -87,7 +87,7 @@ def probit(rate: ArrayLike) -> Floats:
 
 
 def spread_out(values: ArrayLike, most: int) -> Integers:
-    """The positions of at most `most` of `values`, even in rank and with both extremes."""
+    """The positions of at most `most` values, evenly spaced in rank from lowest to highest."""
     order = np.argsort(np.asarray(values), kind="stable")
     return order[np.linspace(0, len(order) - 1, min(most, len(order))).round().astype(int)]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.errors import InputError
-from bayesnorm.reporting import tradeoff
+from bayesnorm.reporting import sections
 from bayesnorm.thresholds.check import Check
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence
@@ -19,9 +19,11 @@ _WORST_FIRST = ("violated", "inconclusive", "held")
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Later trials, valued by the fit as `values` and by their `margins` over a threshold.
+    """The evaluation trials, and what a threshold decided on them.
 
-    A log that is not `labelled` comes as genuine trials, as in a check.
+    `values` holds each trial's value under the fit, and `margins` that value minus the trial's cut.
+    Without a threshold, `margins` and `check` are None. Trials that are not `labelled` are all held
+    as genuine ones.
     """
 
     values: Evidence
@@ -35,11 +37,12 @@ class Evaluation:
 
     @property
     def bounded(self) -> bool:
-        """Whether intervals can allow for people who recur."""
+        """Whether rates get intervals: the people are known, or trials are taken as independent."""
         return self.values.assume_independent or self.values.people_known
 
     @cached_property
     def content(self) -> dict[str, Any]:
+        """The report's entry "evaluation". Its "unchecked" says why there is no verdict."""
         found: dict[str, Any] = {"provenance": self._provenance(), "findings": []}
         found |= dict.fromkeys(("check", "unchecked", "counts", "rates", "groups", "attempts"))
         if self.check is None or self.margins is None:
@@ -64,8 +67,8 @@ class Evaluation:
         return rates if self.bounded else _without_intervals(rates)
 
     def counts(self, margins: Evidence) -> dict[str, Any]:
-        """The errors of each class under any threshold, without intervals."""
-        return tradeoff.counts(margins, 0) if self.labelled else dict.fromkeys(LABEL_OF)
+        """FMR and FNMR under the threshold that gave these `margins`, without intervals."""
+        return sections.counts(margins, 0) if self.labelled else dict.fromkeys(LABEL_OF)
 
     def requirement(self, aim: Aim) -> dict[str, Any]:
         """Whether these trials show one rate to be within its target.
@@ -83,7 +86,7 @@ class Evaluation:
         telling = aim.about == "fmr" or aim.attempts == 1 or counted is not trials
         above = telling and rate.lower > (aim.target or 0)
         verdicts = ["held" if rate.upper <= target else "violated" if above else "inconclusive"]
-        if aim.about == check.about:  # which also judges groups, and trials that were seen before
+        if aim.about == check.about:  # the check also judges groups, and repeated trials
             verdicts.append(check.verdict)
         per_attempt = aim.attempts == 1 or counted is trials
         found = {"rate": rate.to_dict(), "attempts": 1 if per_attempt else aim.attempts}
@@ -107,9 +110,10 @@ class Evaluation:
 def acceptance(
     later: Evaluation | None, targets: dict[About, float], confidence: float, attempts: int
 ) -> dict[str, Any] | None:
-    """One verdict on a target for each rate. It passes only if both are shown to be met.
+    """One pass or fail, if both FMR and FNMR have a target and there is an evaluation.
 
-    Each must pass its own test, so the two need no allowance for their number.
+    It passes only if both targets are shown to be met, so the two tests need no correction for
+    multiple comparisons.
     """
     if later is None or len(targets) < len(LABEL_OF):
         return None
@@ -120,7 +124,7 @@ def acceptance(
 
 
 def as_labelled(log: pd.DataFrame) -> pd.DataFrame:
-    """A log's trials as `Evidence.of` takes them."""
+    """The trials with a `label` column, in which all are genuine if they had none."""
     genuine = pd.Categorical(["genuine"], list(LABEL_OF.values())).repeat(len(log))
     return log if "label" in log else log.assign(label=genuine)
 

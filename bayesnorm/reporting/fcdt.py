@@ -19,7 +19,8 @@ from bayesnorm.fcdt.stages import error_rates, stages_of
 from bayesnorm.fcdt.trials import sized_trials, sizes_of
 from bayesnorm.plots import report as drawings
 from bayesnorm.plots.fcdt import RATIO
-from bayesnorm.reporting import posterior, risk
+from bayesnorm.reporting import sections as posterior
+from bayesnorm.reporting import sections as risk
 from bayesnorm.reporting.evaluation import as_labelled
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report

@@ -9,7 +9,9 @@ import pandas as pd
 
 from bayesnorm.arguments import Floats
 from bayesnorm.errors import InputError
-from bayesnorm.reporting import standards, summary, tradeoff
+from bayesnorm.reporting import sections as tradeoff
+from bayesnorm.reporting import summary
+from bayesnorm.reporting import summary as standards
 from bayesnorm.reporting.evaluation import Evaluation, acceptance
 from bayesnorm.reporting.request import Choice, Request, refusal_of
 from bayesnorm.thresholds.check import Check

@@ -18,7 +18,8 @@ from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.normalizers.scorer import ModelCurves
 from bayesnorm.plots import report as drawings
-from bayesnorm.reporting import posterior, risk
+from bayesnorm.reporting import sections as posterior
+from bayesnorm.reporting import sections as risk
 from bayesnorm.reporting.evaluation import as_labelled
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report

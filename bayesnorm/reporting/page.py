@@ -88,7 +88,7 @@ def check_path(path: FilePath, *inputs: object) -> None:
 
 
 def _embedded(figure: "Figure") -> str:
-    """A figure as the address of an image. Inside an image, SVG can neither run nor fetch."""
+    """A figure as a data URL. In an <img>, SVG can neither run scripts nor fetch anything."""
     drawn = BytesIO()
     figure.savefig(drawn, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + b64encode(drawn.getvalue()).decode()

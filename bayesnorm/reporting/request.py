@@ -31,7 +31,11 @@ class Choice:
 
 @dataclass(frozen=True)
 class Request:
-    """`options` are the keywords of the fit's `threshold` that were given."""
+    """The arguments of `bayesnorm.report`.
+
+    `test` holds the free text that describes the test. `options` holds those keywords of the fit's
+    `threshold` method that the caller gave.
+    """
 
     evaluation: Any
     unknown: Unknown
@@ -40,11 +44,16 @@ class Request:
     options: dict[str, Any]
 
     def refuse(self, names: set[str], reason: str) -> None:
+        """Raise an error that gives `reason`, if any of these options was given."""
         if extra := sorted(self.options.keys() & names):
             raise InputError(f"{reason}, so {', '.join(extra)} cannot be used.")
 
     def given(self, threshold: Threshold) -> Choice:
-        """The user's own threshold. A target for the other rate is a requirement on the test."""
+        """Accept the caller's own threshold, unless the options ask for another.
+
+        A target for the other error rate is allowed, as a requirement that the evaluation must
+        meet.
+        """
         other = {"fnmr"} if threshold.about == "fmr" else {"fmr", "level"}
         if extra := self.options.keys() - _OF_CHECKS - (other if threshold.target else set()):
             raise InputError(f"Give either a threshold or {', '.join(sorted(extra))}, not both.")
@@ -92,7 +101,7 @@ class Request:
         return scope | design | self._design
 
     def attempts(self, threshold: Threshold | None) -> int:
-        """Those of a transaction in the evaluation."""
+        """How many attempts a login is allowed when the evaluation is judged."""
         usual = threshold.aim.attempts if threshold else 1
         return whole("attempts", self.options.get("attempts", usual), least=1)
 
@@ -102,18 +111,24 @@ class Request:
 
 
 def refusal_of(error: InputError) -> dict[str, Any]:
+    """Why a threshold was refused and, if data were too few, how much it would need."""
     numbers = {name: getattr(error, name, None) for name in ("lowest_supported", "needed", "unit")}
     return {"reason": str(error), **numbers}
 
 
 def _default(set_at: Callable[[float], Threshold], unknown: Unknown) -> tuple[Threshold, str]:
-    """The threshold at 1% or else the strictest, if possible among those that admit new users."""
+    """The threshold for an FMR of 1%, or else the strictest that the data support, and a note.
+
+    If unknown models are to be scored, the target is relaxed until the threshold can accept them.
+    Where none can, the strictest is kept.
+    """
     target, strictest, refusal = DEFAULT_FMR, None, None
     step = 0.03
     while target < _LAXEST_FMR:
         try:
             threshold = set_at(target)
-        except InsufficientDataError as error:  # the correlations are estimated for each target
+        except InsufficientDataError as error:
+            # The lowest supported rate depends on the target, so it may be refused in its turn.
             refusal, target = refusal or error, 1.001 * max(target, error.lowest_supported)
         else:
             strictest = strictest or threshold

@@ -1,4 +1,7 @@
-"""The first screen's sentences, for a reader who knows neither the code nor statistics."""
+"""What a report says in words: its headline, its notices and the topics that it covers.
+
+The sentences are for a reader who knows neither the code nor statistics.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,9 +23,18 @@ _VIOLATED = (
     "The error rate is above the target by more than chance explains. Do not rely on this "
     "threshold in these conditions."
 )
+_TEST_TOPICS = {
+    "system": "The system under test",
+    "tester": "Who tested it",
+    "dates": "Dates and visits",
+    "crew": "The test crew's make-up",
+    "conditions": "Conditions and procedure",
+}
+_BEYOND_SCORES = ("Failure to enrol", "Transaction times and throughput", "Presentation attacks")
 
 
 def headline(content: Content) -> str:
+    """The report's outcome in one sentence."""
     threshold, later = content["threshold"], content["evaluation"] or {}
     decided = content["acceptance"]
     if threshold is None:
@@ -74,6 +86,7 @@ def _refusal(content: Content) -> tuple[str, str]:
 
 
 def _of_promise(content: Content) -> Iterator[tuple[str, str]]:
+    """The level and message of each notice about a threshold that was set."""
     threshold, later = content["threshold"], content["evaluation"] or {}
     check = later.get("check") if threshold["target"] else None
     if threshold["extrapolated"]:
@@ -97,6 +110,7 @@ def _of_promise(content: Content) -> Iterator[tuple[str, str]]:
 
 
 def _too_few(check: Content, threshold: Content) -> Iterator[str]:
+    """A sentence to say that the evaluation is too small, if its interval spans the target."""
     per_login, target = {"fmr": "far", "fnmr": "frr"}[check["about"]], threshold["target"]
     rate = (threshold["attempts"] > 1 and check[per_login]) or check[check["about"]]
     if rate["lower"] <= target < rate["upper"]:
@@ -105,3 +119,28 @@ def _too_few(check: Content, threshold: Content) -> Iterator[str]:
             f"The counted rate is {side} the target of {stated(target)}, but its interval spans "
             f"it: {rate['units']:,} {rate['unit']} are too few to tell."
         )
+
+
+def coverage(content: Content) -> dict[str, list[str]]:
+    """Which topics of a biometric test report this one covers. It claims no conformance.
+
+    A topic is `covered`, `missing` from these inputs, or `beyond` what any scores can show.
+    """
+    later = content["evaluation"] or {}
+    rates, counts = later.get("rates") or {}, later.get("provenance") or {}
+    check = later.get("check")
+    topics = {
+        "Numbers of people and trials": counts.get("impostor_people"),
+        "A threshold that was set on other data": check and not check["repeated_trials"],
+        "FMR and FNMR": rates.get("fmr") and rates.get("fnmr"),
+        "Failure to acquire": rates.get("failure_to_acquire"),
+        "FAR and FRR per transaction": rates.get("far") and rates.get("frr"),
+        "Confidence bounds": check,
+        "A DET curve": content["det"] and content["det"]["trials"] == "evaluation",
+        "Rates by group": later.get("groups"),
+    } | {topic: content["test"][name] for name, topic in _TEST_TOPICS.items()}
+    return {
+        "covered": [topic for topic, shown in topics.items() if shown],
+        "missing": [topic for topic, shown in topics.items() if not shown],
+        "beyond": list(_BEYOND_SCORES),
+    }

@@ -1,4 +1,4 @@
-"""Simulated scores of adapting models, with a known true threshold. Not public API."""
+"""Simulated scores of adapting models, with a known true threshold."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,11 +14,12 @@ REPETITIONS = (3, 4, 6, 9, 13, 18, 24)
 
 @dataclass(frozen=True)
 class Site:
-    """One deployment of a matcher.
+    """One deployment of a matcher whose models adapt.
 
-    An impostor's score is a skewed function of a standard normal, of which `person`, `owner`,
-    `pair` and `model` are shares of the variance. Its mean saturates with adaptation, and so is no
-    polynomial.
+    An impostor's score is a skewed function of a standard normal variable. Of that variable's
+    variance, the share `person` is due to the impostor, `owner` to the model's owner, `pair` to the
+    two together and `model` to the model. The mean score rises with adaptation towards a limit of
+    `rise`, so no polynomial fits it exactly.
     """
 
     offset: float = 0.0
@@ -113,6 +114,7 @@ class Site:
         )
 
     def _shape(self, length: Any, frames: Any) -> tuple[Floats, Floats]:
+        """The location and scale of impostor scores at these password lengths and frames."""
         repetitions, longer = np.divide(frames, length), np.log(np.divide(length, 200))
         learned = repetitions / (repetitions + 6)
         mean = self.offset + self.rise * learned + self.length_slope * longer

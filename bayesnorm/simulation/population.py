@@ -10,7 +10,7 @@ import pandas as pd
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.trials import as_trials
 
-_HEAVY_FREEDOM = 5
+_STUDENT_DF = 5
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class System:
     A model's impostor scores have a deviation near 1. Of their variance, `person_share` is due to
     the impostor (wolves), `pair_share` to the likeness of that impostor and that model, and the
     rest to the attempt. Models differ in both means (lambs and goats) and in both variances.
-    "skewed" bends the score axis, and "heavy" draws every effect from a Student-t.
+    The shape "skewed" passes the scores through an exponential curve, and "heavy" draws every
+    effect from a Student-t.
     """
 
     models: int = 100
@@ -34,7 +35,7 @@ class System:
 
     @cached_property
     def truth(self) -> pd.DataFrame:
-        """Each model's means and deviations, before any bend."""
+        """Each model's means and standard deviations, before the scores are skewed."""
         random = np.random.default_rng([self.seed, 0])
         sd = np.sqrt(np.array([[25], [15]]) / random.chisquare([[25], [15]], (2, self.models)))
         mean = [[0], [self.separation]] + sd * [[0.6], [0.9]] * random.standard_normal(sd.shape)
@@ -50,7 +51,7 @@ class System:
     ) -> pd.DataFrame:
         """`people` new impostors try each model `repeats` times; its owner tries `genuine` times.
 
-        Each `batch` has other impostors, and another sitting of the owners.
+        Each `batch` has other impostors, and another session of the owners.
         """
         random = np.random.default_rng([self.seed, 1, batch])
         model, person, _ = np.indices((self.models, people, repeats), np.int32).reshape(3, -1)
@@ -96,7 +97,7 @@ class System:
 
     def _effects(self, random: np.random.Generator, size: Any) -> Floats:
         if self.shape == "heavy":
-            return random.standard_t(_HEAVY_FREEDOM, size) * np.sqrt(1 - 2 / _HEAVY_FREEDOM)
+            return random.standard_t(_STUDENT_DF, size) * np.sqrt(1 - 2 / _STUDENT_DF)
         return random.standard_normal(size)
 
     def _scores(self, label: str, model: Integers, deviate: Floats) -> Floats:
@@ -111,7 +112,7 @@ def _survival(shares: tuple[float, ...], heavy: bool) -> tuple[Floats, Floats]:
     from scipy import signal, stats
 
     edges = np.linspace(-100.005, 100.005, 20_002)
-    effect = stats.t(_HEAVY_FREEDOM, 0, np.sqrt(1 - 2 / _HEAVY_FREEDOM)) if heavy else stats.norm()
+    effect = stats.t(_STUDENT_DF, 0, np.sqrt(1 - 2 / _STUDENT_DF)) if heavy else stats.norm()
     masses = [np.diff(effect.cdf(edges / np.sqrt(share))) for share in shares if share > 0]
     mass = reduce(lambda first, second: signal.fftconvolve(first, second, "same"), masses)
     return edges[:-1], np.cumsum(np.maximum(mass, 0)[::-1])[::-1]

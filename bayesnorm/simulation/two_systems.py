@@ -15,9 +15,9 @@ _PROBE_SD, _SHARED_SD, _PER_LOG_SECOND = 0.7, 0.4, 1.0
 
 @dataclass(frozen=True)
 class TwoSystems:
-    """Each is a Gaussian `System`, and their scores share some noise.
+    """A face and a voice matcher, each a Gaussian `System`, whose scores share some noise.
 
-    A probe adds the same to all its scores, which its scores against the `cohort` reveal. Its
+    Each probe has an offset in all its scores, which its scores against the `cohort` reveal. Its
     `device` shifts both classes, and a longer `duration` raises genuine scores alone.
     """
 

@@ -6,8 +6,7 @@ import pytest
 import bayesnorm as bn
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.closed_loop import OURS, closed_loop
-from bayesnorm.simulation.adaptation_loop import Speakers, adapt
-from bayesnorm.simulation.gmm_system import GmmSystem
+from bayesnorm.simulation.speakers import GmmSystem, Speakers, adapt
 
 
 def test_the_curves_are_the_band(fcdt):

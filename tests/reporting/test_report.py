@@ -10,7 +10,7 @@ import xarray as xr
 import bayesnorm as bn
 from bayesnorm.cli import main
 from bayesnorm.errors import InputError, InsufficientDataError, UnknownModelError
-from bayesnorm.reporting import posterior, tradeoff
+from bayesnorm.reporting import sections
 from tests.pages import Page, first_screen
 
 
@@ -91,7 +91,7 @@ def test_a_stuck_chain_heads_the_rank_plots():
     sampled = xr.Dataset(
         {name: (("chain", "draw"), x) for name, x in zip("ab", draws, strict=True)}
     )
-    worst = posterior.ranks({"": sampled})[0]
+    worst = sections.ranks({"": sampled})[0]
     assert (worst["parameter"], worst["counts"][2]) == ("b", [0] * 7 + [100, 200, 200])
 
 
@@ -105,7 +105,7 @@ def test_the_page_explains_its_intervals_once_and_claims_no_conformance(report):
 
 def test_interpolated_bands_follow_the_exact_intervals(norm):
     evidence = norm.scorer.held_out()
-    curve = tradeoff.curve(evidence, 0.9)
+    curve = sections.curve(evidence, 0.9)
     for rate in ("fmr", "fnmr"):
         exact = [evidence.rate(cut, rate).upper for cut in curve["cut"][::12]]
         assert curve[rate]["band"]["upper"][::12] == pytest.approx(exact, rel=0.15)

@@ -1,4 +1,4 @@
-"""Single figures of merit.
+"""Error rates and costs that are one number each.
 
 Every function takes `genuine=` and `impostor=` by keyword. NaN is a failure to acquire, and is left
 out of every rate but its own. With `distance=True`, lower scores are more genuine.
@@ -22,7 +22,7 @@ def fmr(*, impostor: ArrayLike, threshold: ArrayLike, distance: bool = False) ->
     A score equal to the threshold is accepted. The comparison is made in float64.
     """
     scores = SortedScores("impostor", impostor, distance)
-    return scores.from_(as_threshold(threshold) * (-1 if distance else 1)) / scores.total
+    return scores.at_or_above(as_threshold(threshold) * (-1 if distance else 1)) / scores.total
 
 
 def fnmr(*, genuine: ArrayLike, threshold: ArrayLike, distance: bool = False) -> Any:
@@ -141,7 +141,7 @@ def dcf(
     c_fa: float = 1.0,
     distance: bool = False,
 ) -> float:
-    """Actual detection cost: that of the Bayes threshold, taking the scores as natural-log LRs.
+    """Actual detection cost, at the Bayes threshold for scores that are natural-log LRs.
 
     Parameters
     ----------
@@ -153,10 +153,9 @@ def dcf(
     Returns
     -------
     float
-        The cost, divided by that of the better of accepting and rejecting every trial.
+        The cost relative to accepting every trial or rejecting every trial, whichever is cheaper.
     """
-    roc = roc_of_ratios(genuine, impostor, distance)
-    return roc.dcf(p_target, c_miss, c_fa)
+    return roc_of_ratios(genuine, impostor, distance).dcf(p_target, c_miss, c_fa)
 
 
 def min_dcf(
@@ -169,8 +168,7 @@ def min_dcf(
     distance: bool = False,
 ) -> float:
     """Minimum detection cost: `dcf` at the best threshold in hindsight."""
-    roc = roc_of_ratios(genuine, impostor, distance)
-    return roc.min_dcf(p_target, c_miss, c_fa)
+    return roc_of_ratios(genuine, impostor, distance).min_dcf(p_target, c_miss, c_fa)
 
 
 def relative_change(value: ArrayLike, *, baseline: ArrayLike) -> Any:

@@ -3,9 +3,9 @@ import pytest
 from sklearn.mixture import GaussianMixture
 
 from bayesnorm import metrics
+from bayesnorm.cohort.gmm import DiagonalGmm, symmetric_kl
 from bayesnorm.errors import InputError
-from bayesnorm.gmm import DiagonalGmm, symmetric_kl
-from bayesnorm.simulation.gmm_system import GmmSystem
+from bayesnorm.simulation.speakers import GmmSystem
 
 TWO = DiagonalGmm([0.3, 0.7], [[-3, 0], [2, 1]], [[1, 0.5], [2, 0.25]])
 

@@ -1,4 +1,4 @@
-"""A toy GMM-UBM speaker verification system, for examples and tests. Not public API.
+"""A toy GMM-UBM speaker verification system, whose models adapt online. Not public API.
 
 The background mixture's components stand for speech sounds. A voice, a password, a handset and a
 recording session each move the components' means, and noise widens them. A model is the background
@@ -8,14 +8,18 @@ With a password, impostors say it too. An adapting model learns the password as 
 so impostor scores rise with its training frames: the effect that FCDT corrects.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers
-from bayesnorm.gmm import DiagonalGmm, FrameStatistics
+from bayesnorm.cohort.gmm import DiagonalGmm, FrameStatistics
 
+IMPOSTOR_SHARE = 0.1  # of the attempts that a model may adapt to
+ENROLMENT_RECORDINGS = 3
 FRAMES_PER_SOUND = 20
 BATCH = 16  # Recordings scored at once: few enough to stay in the processor's cache.
 
@@ -39,12 +43,12 @@ class Template:
 
 
 class GmmSystem:
-    """A seeded world of voices, and the matcher that verifies them.
+    """A seeded generator of voices and recordings, and the matcher that verifies them.
 
     Parameters
     ----------
     voice, password, session : float
-        The standard deviation of each kind of shift, where that of a frame is about 1.
+        The standard deviation of each kind of shift. A frame's own is about 1.
     traits : int
         The dimensions in which voices differ. With few, some people sound much alike.
     relevance : float
@@ -130,3 +134,93 @@ class GmmSystem:
 
     def _template(self, statistics: FrameStatistics, frames: int) -> Template:
         return Template(self.background.adapted(statistics, self._relevance), statistics, frames)
+
+
+class Users(Protocol):
+    """A matcher and its people, numbered from 0. A template has the attribute `frames`."""
+
+    models: Sequence[tuple[int, int]]  # each model's owner and password length
+    people: int
+
+    def attempt(self, model: int, person: int) -> Any:
+        """A fresh recording of `person` giving this model's password."""
+
+    def enroll(self, recordings: Sequence[Any]) -> Any: ...
+
+    def adapt(self, template: Any, recording: Any) -> Any: ...
+
+    def score(self, templates: Sequence[Any], recordings: Sequence[Any]) -> Floats: ...
+
+
+class Speakers:
+    """New speakers of a toy GMM-UBM system, each with one password."""
+
+    def __init__(
+        self, system: GmmSystem, people: int, lengths: tuple[int, int] = (80, 200)
+    ) -> None:
+        self._system, self.people = system, people
+        self._voices = [system.new_voice() for _ in range(people)]
+        frames = np.geomspace(*lengths, people).round().astype(int).tolist()
+        self._passwords = [system.new_password(length) for length in frames]
+        self.models: Sequence[tuple[int, int]] = list(enumerate(frames))
+
+    def attempt(self, model: int, person: int) -> Floats:
+        return self._system.speak(self._voices[person], self._passwords[model])
+
+    def enroll(self, recordings: Sequence[Floats]) -> Template:
+        return self._system.enroll(*recordings)
+
+    def adapt(self, template: Template, recording: Floats) -> Template:
+        return self._system.adapt(template, recording)
+
+    def score(self, templates: Sequence[Template], recordings: Sequence[Floats]) -> Floats:
+        return self._system.score(templates, recordings)
+
+
+def adapt(
+    users: Users,
+    threshold: Callable[[int, int], float] | None = None,
+    *,
+    stages: Sequence[int] = (0, 1, 3, 6, 10, 15, 21),
+    impostors: int = 40,
+    attempts: int = 2,
+    prefix: str = "p",
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Enrol every model, let it adapt, and test it on fixed probes after each of `stages` attempts.
+
+    With no `threshold`, adaptation is supervised: a model learns from its owner's every attempt.
+    Otherwise a tenth of the attempts are by impostors, and it learns from whatever reaches
+    `threshold(password_length, training_frames)`. The column `stage` counts the attempts so far.
+    """
+    rng, parts = np.random.default_rng(seed), []
+    for model, (owner, length) in enumerate(users.models):
+        others = rng.permutation(np.delete(np.arange(users.people), owner))
+        template = users.enroll([users.attempt(model, owner) for _ in range(ENROLMENT_RECORDINGS)])
+        intruders = rng.choice(others, max(stages))
+        speakers = np.where(rng.random(max(stages)) < IMPOSTOR_SHARE, intruders, owner)
+        history = [template]
+        for speaker in speakers.tolist():
+            recording = users.attempt(model, owner if threshold is None else speaker)
+            limit = -np.inf if threshold is None else threshold(length, template.frames)
+            if users.score([template], [recording])[0, 0] >= limit:
+                template = users.adapt(template, recording)
+            history.append(template)
+
+        tested = [history[stage] for stage in stages]
+        claimants = np.repeat(np.r_[[owner] * 4, others[:impostors]], attempts)
+        scores = users.score(
+            tested, [users.attempt(model, person) for person in claimants.tolist()]
+        )
+        columns = {
+            "model": f"{prefix}{owner}-{length}",
+            "model_subject": f"{prefix}{owner}",
+            "probe_subject": np.tile([f"{prefix}{person}" for person in claimants], len(stages)),
+            "label": np.tile(np.where(claimants == owner, "genuine", "impostor"), len(stages)),
+            "score": scores.ravel(),
+            "password_length": length,
+            "training_frames": np.repeat([each.frames for each in tested], len(claimants)),
+            "stage": np.repeat(stages, len(claimants)),
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)

@@ -1,4 +1,4 @@
-"""Gaussian mixtures with diagonal covariances: as much of them as D-norm and a toy matcher need."""
+"""Gaussian mixtures with diagonal covariances, for D-norm and the simulated speakers."""
 
 from copy import copy
 from dataclasses import dataclass
@@ -56,13 +56,13 @@ class DiagonalGmm:
         return self.means[component] + np.sqrt(self.variances[component]) * noise
 
     def statistics(self, frames: ArrayLike) -> FrameStatistics:
-        """What `adapted` needs to know of `frames`."""
+        """The sufficient statistics of `frames`, which `adapted` takes."""
         _, relative = self._joint(frames)
         share = relative / relative.sum(axis=0)
         return FrameStatistics(share.sum(axis=1), share @ np.asarray(frames))
 
     def adapted(self, statistics: FrameStatistics, relevance: float = 16.0) -> Self:
-        """The maximum a posteriori means, where this mixture's count as `relevance` frames each."""
+        """The mixture with MAP-adapted means. Each present mean weighs as `relevance` frames."""
         prior = positive("relevance", relevance)
         means = (statistics.sums + prior * self.means) / (statistics.counts[:, None] + prior)
         return type(self)(self.weights, means, self.variances)

@@ -86,7 +86,7 @@ def pooled_epc(
 ) -> Axes:
     """One EPC for several systems: Fig. 2 c and f of the MS-LLR paper.
 
-    The two ends, where one kind of error is free and would dwarf the rest, are left out.
+    Alphas of 0 and 1 are left out. One kind of error costs nothing there, and would set the scale.
     """
     curve = metrics.pooled_epc(
         dev_genuine=dev_genuine,
@@ -164,11 +164,11 @@ def _draw_det(
     rates = curve[["fmr", "fnmr"]].to_numpy()
     cells = np.round(style.probit(rates) / DET_RESOLUTION)
     rates = rates[np.append(True, np.diff(cells, axis=0).any(axis=1))]
-    # Zero is off these scales: each axis starts at the least rate that is in view on the other.
+    # A probit scale has no zero, so the limits come from the points with both rates in view.
     seen = rates[((rates > 0) & (rates < 0.6)).all(axis=1)]
     low = seen.min(axis=0, initial=0.01) * 0.8
     high = np.clip(seen.max(axis=0, initial=0) * 1.2, 0.1, 0.6)
-    if ax.get_xscale() == "function":
+    if ax.get_xscale() == "function":  # an earlier DET is on these axes, and must stay in view
         earlier = np.transpose([ax.get_xlim(), ax.get_ylim()])
         low, high = np.minimum(low, earlier[0]), np.maximum(high, earlier[1])
     style.probit_scales(ax)
