@@ -17,7 +17,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, Integers, fraction, positive
-from bayesnorm.data.records import model_owners
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.roc import Roc, as_threshold
 from bayesnorm.metrics.scores import by_class, natural_logs
@@ -64,6 +63,8 @@ def _with_own_owners(trials: pd.DataFrame) -> pd.DataFrame:
 
 def why_no_intervals(trials: pd.DataFrame, assume_independent: bool) -> str | None:
     """The reason that `trials` cannot be resampled by person, if there is one."""
+    from bayesnorm.data.records import model_owners  # loads xarray, which only intervals need
+
     named = "probe_subject" in trials
     if not named and not assume_independent:
         return (
@@ -141,6 +142,8 @@ def _people(trials: pd.DataFrame, scores: Floats) -> tuple[Integers, Integers, s
 
     The numbers do not depend on the order of the rows.
     """
+    from bayesnorm.data.records import model_owners
+
     impostor = ~is_genuine(trials)
     owners, subjects = model_owners(trials), trials.get("probe_subject")
     names = pd.Index(sorted({*owners, *(() if subjects is None else subjects.cat.categories)}))
