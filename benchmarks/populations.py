@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
-from bayesnorm.comparison.methods import Contest
-from bayesnorm.comparison.result import classes
+from bayesnorm.comparison.methods import Experiment
 from bayesnorm.data.columns import read_table
 from bayesnorm.display import aligned
+from bayesnorm.metrics.scores import by_class
 from benchmarks.corpus import populations, protocols
 
 CLASSICAL, COHORT = ["raw", "z", "f", "ms-llr"], ["t", "s", "as"]
@@ -45,7 +45,7 @@ def contest(row, population, seed):
     parts = {name: read_table(part, systems, labelled=True) for name, part in parts.items()}
     models = parts["cohort_models"] if row in ("cohort", "newcomers") else None
     halves = parts["dev"], parts["eval"]
-    return Contest(*halves, systems, covariates, models, parts.get("cohort_probes"))
+    return Experiment(*halves, systems, covariates, models, parts.get("cohort_probes"))
 
 
 def with_useless(row, plain, seed):
@@ -69,7 +69,7 @@ def rivals(trials):
 
 
 def figures(llrs, trials):
-    roc = bn.metrics.Roc(**classes(trials.evaluation, llrs), check=False)
+    roc = bn.metrics.Roc(**by_class(trials.evaluation, llrs), check=False)
     return {"cllr": roc.cllr(), "eer": roc.eer(), "fnmr": roc.fnmr_at_fmr(0.01)}
 
 

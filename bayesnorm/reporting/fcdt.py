@@ -16,7 +16,7 @@ from bayesnorm.fcdt.rule import FcdtRule
 from bayesnorm.fcdt.stages import error_rates, stages_of
 from bayesnorm.plots import report as drawings
 from bayesnorm.plots.fcdt import RATIO
-from bayesnorm.reporting import posterior, risk
+from bayesnorm.reporting import sections
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.request import Request
@@ -105,7 +105,7 @@ def _level(
 def _risk(rule: FcdtRule, dev: Evidence | None, frame: Frame) -> dict[str, Any] | None:
     """By the evaluation's false matches, or else by those of the development's unnamed models."""
     if frame.later and (margins := frame.later.margins) and margins.has("fmr"):
-        return risk.counted(margins, margins.columns["model"], "evaluation")
+        return sections.counted(margins, margins.columns["model"], "evaluation")
     if dev is None:
         return None
     length, _ = sizes_of(dev.columns)
@@ -115,7 +115,7 @@ def _risk(rule: FcdtRule, dev: Evidence | None, frame: Frame) -> dict[str, Any] 
         f"{key >> 40:06x}, length {size:.4g}"
         for key, size in zip(keys.tolist(), length[first], strict=True)
     ]
-    return risk.counted(margins, np.array(names)[model], "development")
+    return sections.counted(margins, np.array(names)[model], "development")
 
 
 def _posterior(fit: Fcdt) -> dict[str, Any]:
@@ -124,8 +124,8 @@ def _posterior(fit: Fcdt) -> dict[str, Any]:
         data[name].to_dataset() for name in ("posterior", "observed_data", "posterior_predictive")
     )
     return {
-        "ranks": posterior.ranks({"": sampled}),
-        "predictive": posterior.predictive(observed, replicated.thin(draw=20), _CHECKED),
+        "ranks": sections.ranks({"": sampled}),
+        "predictive": sections.predictive(observed, replicated.thin(draw=20), _CHECKED),
     }
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesnorm.data.columns import read_log, reading_systems
 from bayesnorm.errors import InputError
-from bayesnorm.reporting import standards, summary, tradeoff
+from bayesnorm.reporting import sections, summary
 from bayesnorm.reporting.evaluation import Evaluation, acceptance, as_labelled
 from bayesnorm.reporting.request import Choice, Request, refusal_of
 from bayesnorm.thresholds.evidence import Evidence
@@ -76,8 +76,8 @@ class Frame:
         sets = {"evaluation": later, "development": dev}
         return {
             "thinned": (dev.weight > 1).any(),
-            "curves": {name: x and tradeoff.curve(x, self.prob) for name, x in sets.items()},
-            "det": tradeoff.det(
+            "curves": {name: x and sections.curve(x, self.prob) for name, x in sets.items()},
+            "det": sections.det(
                 sets, self.scorer.raw_score.matcher_similarity, llr=self.scorer.gives_llr
             ),
         }
@@ -116,7 +116,7 @@ class Frame:
         return content | {
             "headline": summary.headline(content),
             "notices": summary.notices(content),
-            "standards": standards.coverage(content),
+            "standards": summary.coverage(content),
         }
 
     def _margins(self, threshold: Threshold, **design: bool) -> Evidence:

@@ -13,7 +13,7 @@ from bayesnorm.normalizers.bayes import BayesNormalizer
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.plots import report as drawings
-from bayesnorm.reporting import posterior, risk
+from bayesnorm.reporting import sections
 from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.request import DEFAULT_FMR, Request
@@ -138,10 +138,10 @@ def _risk(scorer: CurveScorer, frame: Frame, threshold: ModelThreshold | None) -
     table, others = table[_RISK].assign(evaluation_errors=None, evaluation_trials=None), None
     if margins:
         ids = margins.columns["model"]
-        found = risk.false_matches(margins, ids).reindex(table.index, fill_value=0)
+        found = sections.false_matches(margins, ids).reindex(table.index, fill_value=0)
         table[["evaluation_errors", "evaluation_trials"]] = found
         unknown = ~ids.isin(table.index).to_numpy()
-        others = risk.counted(margins.take(unknown), ids[unknown], "evaluation")
+        others = sections.counted(margins.take(unknown), ids[unknown], "evaluation")
 
     if scorer.per_model:  # the estimates are then all alike, and only counts can tell
         errors, trials = (
@@ -151,7 +151,7 @@ def _risk(scorer: CurveScorer, frame: Frame, threshold: ModelThreshold | None) -
         worst = table.loc[risk.worst_counted(errors, trials)]
     else:  # capped models have the same estimate, but for rounding
         order = table.assign(fmr=table["fmr"].round(7)).sort_index()
-        worst = table.loc[order.nlargest(risk.MODELS_LISTED, ["fmr", "errors"]).index]
+        worst = table.loc[order.nlargest(sections.MODELS_LISTED, ["fmr", "errors"]).index]
     target = threshold.target if threshold and threshold.about == "fmr" else None
     comparable = target and threshold and threshold.aim.attempts == 1
     return {
@@ -184,8 +184,8 @@ def _posterior(systems: dict[str, BayesNormalizer]) -> dict[str, Any]:
         some = thinned(method.idata, 0, _REPLICATES)["posterior"].to_dataset()
         groups = Groups(method, enrolment, some, norm.provenance["seed"])
         names = {name: prefix + title for name, title in _CHECKED.items()}
-        checks += posterior.predictive(groups.observed_data(), groups.posterior_predictive(), names)
-    return {"ranks": posterior.ranks(sampled), "predictive": checks}
+        checks += sections.predictive(groups.observed_data(), groups.posterior_predictive(), names)
+    return {"ranks": sections.ranks(sampled), "predictive": checks}
 
 
 def _shrinkage(norm: BayesNormalizer) -> dict[str, Any]:
@@ -206,5 +206,5 @@ def _shrinkage(norm: BayesNormalizer) -> dict[str, Any]:
 def _fusion(norm: BayesNormalizer) -> dict[str, Any] | None:
     if norm.scorer.raw_score.from_matcher:
         return None
-    effects = norm.effects(prob=posterior.PROB).reset_index().to_dict("records")
-    return {"weights": norm.weights.to_dict(), "effects": effects, "prob": posterior.PROB}
+    effects = norm.effects(prob=sections.PROB).reset_index().to_dict("records")
+    return {"weights": norm.weights.to_dict(), "effects": effects, "prob": sections.PROB}
