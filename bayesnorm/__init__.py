@@ -24,7 +24,7 @@ _HOMES = {
     "plan": "planning",
     "read_scores": "trials",
     "report": "reporting.reports",
-    "score_embeddings": "embeddings.scoring",
+    "score_embeddings": "embeddings.pairs",
     "simulate": "simulation.population",
 }
 

@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _evaluate(arguments: argparse.Namespace) -> None:
     from bayesnorm.trials import check_direction, require_both_classes, require_varied_scores
-    from bayesnorm.trials.meanings import names_distances, ratio_scale, score_column
+    from bayesnorm.trials.columns import names_distances, ratio_scale, score_column
 
     trials = reading.read_score_files(
         arguments, prefer=NORMALIZED, allow_infinite=True, require_model=False

@@ -46,7 +46,7 @@ def check_output(
     path other than `-o`. An output `of_scores` must call `require_no_scores` with its columns.
     """
     from bayesnorm.io.files import writable
-    from bayesnorm.trials.overwriting import require_no_scores
+    from bayesnorm.trials.writing import require_no_scores
 
     output = output or arguments.output
     if output is None:

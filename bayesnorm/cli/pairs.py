@@ -18,7 +18,7 @@ from bayesnorm.cli import figures, options
 from bayesnorm.errors import InputError
 
 if TYPE_CHECKING:
-    from bayesnorm.embeddings.pairing import Pairing
+    from bayesnorm.embeddings.pairs import Pairing
 
 _INPUTS = ("embeddings", "subjects", "ids", "samples", "pairs", "probes", "cohort")
 
@@ -55,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from bayesnorm.trials import write_table
-    from bayesnorm.trials.overwriting import require_no_scores
+    from bayesnorm.trials.writing import require_no_scores
 
     paths = [p for p in (arguments.output, arguments.held_out, arguments.cohort_scores) if p]
     if paths and not arguments.output:
@@ -98,8 +98,8 @@ def _print_figures(pairing: "Pairing", arguments: argparse.Namespace) -> None:
 def _pairings(arguments: argparse.Namespace) -> list["Pairing"]:
     """The trials of -o, of --held-out and of --cohort-scores, as far as those are given."""
     from bayesnorm.arguments import fraction
-    from bayesnorm.embeddings.reading import as_samples
-    from bayesnorm.embeddings.scoring import pair_up
+    from bayesnorm.embeddings.pairs import pair_up
+    from bayesnorm.embeddings.samples import as_samples
     from bayesnorm.embeddings.similarity import Metric
     from bayesnorm.trials.reading import read_pairs
 

@@ -32,8 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from bayesnorm.trials.annotating import annotated
-    from bayesnorm.trials.writing import is_parquet_name, write_table, write_text
+    from bayesnorm.trials.writing import annotated, is_parquet_name, write_table, write_text
 
     output = arguments.output
     if arguments.json and not output:

@@ -4,8 +4,8 @@
 trials with `score` normalised, ready for `bayesnorm.fit` or the metrics.
 """
 
-from bayesnorm.cohort.attaching import attach
 from bayesnorm.cohort.norms import adaptive_s_norm, d_norm, h_norm, s_norm, t_norm, zt_norm
+from bayesnorm.cohort.statistics import attach
 from bayesnorm.gmm import DiagonalGmm, symmetric_kl
 
 __all__ = [

@@ -8,12 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, some
-from bayesnorm.cohort.matching import claimed_rows, cohort_members, ids_of
-from bayesnorm.cohort.statistics import cohort_moments
+from bayesnorm.cohort.statistics import (
+    claimed_rows,
+    cohort_members,
+    cohort_moments,
+    ids_of,
+    read_without_spoofs,
+)
 from bayesnorm.errors import InputError, UnknownModelError
 from bayesnorm.gmm import symmetric_kl
 from bayesnorm.trials import as_ids, as_trials, check_direction, is_genuine
-from bayesnorm.trials.meanings import SCORE_COLUMN
+from bayesnorm.trials.columns import SCORE_COLUMN
 
 
 def t_norm(
@@ -148,10 +153,7 @@ def d_norm(
 
 def _read(source: Any, distance: bool) -> pd.DataFrame:
     """Trials in which higher is more genuine."""
-    frame = as_trials(source, labelled=False)
-    if "label" in frame and frame["label"].isna().any():
-        # Spoofs would otherwise lose their mark here, or pass for impostors in a cohort.
-        frame = as_trials(source)
+    frame = read_without_spoofs(as_trials, source)
     check_direction(frame, distance=distance)
     return frame.assign(score=-frame["score"]) if distance else frame
 

@@ -16,8 +16,8 @@ from bayesnorm.arguments import some
 from bayesnorm.data.columns import FIELD, MOST_LEVELS
 from bayesnorm.errors import InputError
 from bayesnorm.trials import is_genuine
-from bayesnorm.trials.keys import IDENTITY
-from bayesnorm.trials.meanings import SCORE_COLUMN
+from bayesnorm.trials.checks import IDENTITY
+from bayesnorm.trials.columns import SCORE_COLUMN
 
 Keys = NDArray[np.uint64]
 RECORD = np.dtype(

@@ -26,7 +26,7 @@ from bayesnorm.thresholds.onnx_export import write_grid_onnx
 from bayesnorm.thresholds.rates import percent, stated
 from bayesnorm.thresholds.threshold import Threshold
 from bayesnorm.trials import write_table
-from bayesnorm.trials.overwriting import require_no_scores
+from bayesnorm.trials.writing import require_no_scores
 
 
 class Fit(Protocol):

@@ -16,8 +16,8 @@ from bayesnorm.metrics.ratios import natural_logs
 from bayesnorm.metrics.resampling import PeopleBootstrap
 from bayesnorm.metrics.roc import Roc, as_threshold
 from bayesnorm.trials import check_direction, is_genuine
-from bayesnorm.trials.meanings import ratio_scale, score_column
-from bayesnorm.trials.scorings import with_scores
+from bayesnorm.trials.columns import ratio_scale, score_column
+from bayesnorm.trials.reading import with_scores
 
 # How much of each error rate is FMR; the rest is FNMR.
 FMR_SHARE = {"fmr": 1, "fnmr": 0, "fnmr_at_fmr": 0, "hter": 0.5, "eer": 0.5, "rocch_eer": 0.5}

@@ -16,7 +16,7 @@ from bayesnorm.data.records import model_owners
 from bayesnorm.errors import InputError
 from bayesnorm.metrics.roc import Roc
 from bayesnorm.trials import as_ids, is_genuine
-from bayesnorm.trials.cleaning import ONLY_MODEL
+from bayesnorm.trials.ids import ONLY_MODEL
 
 FEWEST_PEOPLE = 5
 

@@ -28,7 +28,7 @@ from bayesnorm.model.warp import Warp
 from bayesnorm.normalizers import tables
 from bayesnorm.normalizers.adjustment import Adjustment, weighed
 from bayesnorm.trials import check_direction
-from bayesnorm.trials.meanings import SCORE_COLUMN
+from bayesnorm.trials.columns import SCORE_COLUMN
 
 BySystem = Sequence[Floats] | Floats
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesnorm.plots import style
 from bayesnorm.trials import require_both_classes
-from bayesnorm.trials.scorings import with_scores
+from bayesnorm.trials.reading import with_scores
 
 DEVIATES = np.linspace(-3.5, 3.5, 57)
 

@@ -32,7 +32,7 @@ from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import Context, Lookup
 from bayesnorm.thresholds.rates import Rate
 from bayesnorm.trials import check_direction, write_table
-from bayesnorm.trials.overwriting import require_no_scores
+from bayesnorm.trials.writing import require_no_scores
 
 _RISK = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "fmr_upper_alone"]
 _LARGEST = 1e300

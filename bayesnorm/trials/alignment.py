@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Integers, some
+from bayesnorm.arguments import Floats, Integers, as_scores, some
 from bayesnorm.errors import InputError
 from bayesnorm.trials.ids import as_ids
 
@@ -21,7 +22,7 @@ def paired_by_label(*arguments: Any) -> list[Any]:
     paired = list(arguments)
     if isinstance(paired[0], pd.DataFrame):
         return [paired[0], *(_along_a_side(other, paired[0]) for other in paired[1:])]
-    arrays = [i for i, x in enumerate(paired) if is_data_array(x) and x.ndim]
+    arrays = [i for i, x in enumerate(paired) if _is_data_array(x) and x.ndim]
     if len(arrays) > 1:
         for i, array in zip(arrays, _broadcast([paired[i] for i in arrays]), strict=True):
             paired[i] = array
@@ -44,11 +45,50 @@ def aligned(columns: Mapping[Any, Any]) -> dict[Any, Any]:
     return {name: _unlabelled(paired[names.index(name)]) for name in columns}
 
 
-def is_data_array(values: object) -> bool:
+def align_scores(
+    scoring: Any, trials: pd.DataFrame, source: Any, rows: Integers, count: int
+) -> Floats:
+    if isinstance(scoring, str):
+        if scoring not in trials:
+            raise InputError(f"The trials have no column {scoring!r}, only {some(trials, 10)}.")
+        return as_scores(repr(scoring), trials[scoring])
+    if _is_data_array(scoring) and (scoring.ndim > 1 or scoring.indexes):
+        scoring = scoring.to_series()
+    values = as_scores("given", scoring).ravel()
+    if isinstance(scoring, pd.Series):
+        return values[_by_label(scoring.index, trials, source, rows)]
+    if len(values) not in (len(trials), count):
+        raise InputError(f"There are {len(values):,} scores for {len(trials):,} trials.")
+    return values if len(values) == len(trials) else values[rows]
+
+
+def _by_label(labels: pd.Index, trials: pd.DataFrame, source: Any, rows: Integers) -> Integers:
+    is_frame = isinstance(source, pd.DataFrame)
+    if is_frame and labels.equals(source.index):
+        return rows
+    if all(name in trials for name in labels.names):
+        return _look_up(_as_id_index(labels.to_frame()), _as_id_index(trials[list(labels.names)]))
+    if labels.nlevels > (source.index.nlevels if is_frame else 1):
+        raise InputError(f"The scores are labelled by {some(labels.names)}, which the trials lack.")
+    if not is_frame:
+        return _look_up(
+            labels, pd.Index(np.arange(len(rows)) if len(labels) == len(rows) else rows)
+        )
+    if source.attrs.get("set_aside") and len(labels) > len(source):
+        raise InputError(
+            f"There are {len(labels):,} scores for {len(source):,} trials. Reading set rows aside "
+            "and renumbered the rest, so the labels may not match. Score these very trials."
+        )
+    if not source.index.is_unique:
+        _look_up(source.index, labels)  # refuses, and names a label that repeats
+    return _look_up(labels, source.index[rows])
+
+
+def _is_data_array(values: object) -> bool:
     return hasattr(values, "dims") and hasattr(values, "to_series")
 
 
-def look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
+def _look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
     """Where each of `wanted` stands among `labels`, which must hold each of them once."""
     if not labels.is_unique:
         repeated = some(labels[labels.duplicated()], 3)
@@ -60,7 +100,7 @@ def look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
     return found
 
 
-def as_id_index(columns: pd.DataFrame) -> pd.MultiIndex:
+def _as_id_index(columns: pd.DataFrame) -> pd.MultiIndex:
     """Rows of ids as labels, in which 7 and "7" are the same."""
     return pd.MultiIndex.from_arrays([as_ids(columns[name], missing_ok=True) for name in columns])
 
@@ -68,17 +108,17 @@ def as_id_index(columns: pd.DataFrame) -> pd.MultiIndex:
 def _unlabelled(values: Any) -> Any:
     if isinstance(values, pd.Series):
         return values.array
-    return values.to_numpy() if is_data_array(values) else values
+    return values.to_numpy() if _is_data_array(values) else values
 
 
 def _index_of(values: Any) -> pd.Index | None:
-    if is_data_array(values) and values.ndim == 1:
+    if _is_data_array(values) and values.ndim == 1:
         return values.indexes.get(values.dims[0])
     return values.index if isinstance(values, pd.Series) else None
 
 
 def _rows_for(labels: pd.Index, wanted: pd.Index) -> Any:
-    return slice(None) if labels.equals(wanted) else look_up(labels, wanted)
+    return slice(None) if labels.equals(wanted) else _look_up(labels, wanted)
 
 
 def _reindexed(values: Any, index: pd.Index) -> Any:

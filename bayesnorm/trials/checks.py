@@ -1,13 +1,32 @@
 """Checks on a whole set of trials, for the callers that need them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Flags, Floats
+from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.errors import InputError, OrientationError
-from bayesnorm.trials.meanings import names_distances, score_column
-from bayesnorm.trials.table import IN_MEMORY
+from bayesnorm.trials.columns import names_distances, score_column
+from bayesnorm.trials.ids import codes_among, count_ids, from_codes, row_codes
+from bayesnorm.trials.options import ID_COLUMNS, Options
+from bayesnorm.trials.table import IN_MEMORY, Table, locate, quote, row_error
 from bayesnorm.trials.values import GENUINE, IMPOSTOR, UNKNOWN
+
+# A probe may be numbered within its subject or session, and be scored again after adaptation.
+IDENTITY = (
+    "model",
+    "probe",
+    "enrolment",
+    "side",
+    "site",
+    "probe_subject",
+    "session",
+    "password_length",
+    "training_frames",
+)
+
+_OTHER_INSTANCE = "other_instance"
 
 
 def is_genuine(trials: pd.DataFrame) -> Flags:
@@ -93,3 +112,150 @@ def _chance_of_winning(first: Floats, second: Floats) -> tuple[float, float]:
 
 def _source(trials: pd.DataFrame) -> str:
     return trials.attrs.get("source", IN_MEMORY)
+
+
+def require_consistent(trials: pd.DataFrame, tables: Sequence[Table], options: Options) -> None:
+    _require_impostors_ids(trials, tables)
+    if "model_subject" in trials and "site" not in trials:
+        _require_one_owner(trials, tables)
+    if "probe_subject" in trials:
+        _require_labels_match_subjects(trials, tables, options)
+    if tables[0].layout == "xm2vts" and not options.layout:
+        _require_claims_on_clients(trials, tables[0])
+    if "probe" in trials and [table.layout for table in tables] == ["bob4"]:
+        _number_templates(trials)
+    require_no_repeats(trials, tables)
+
+
+def _require_impostors_ids(trials: pd.DataFrame, tables: Sequence[Table]) -> None:
+    """Raise if an impostor trial lacks an id that other trials have; drop wholly empty columns."""
+    impostor = trials["label"].array.codes == IMPOSTOR
+    for name in trials.columns.intersection(ID_COLUMNS):
+        if (lacking := (trials[name].array.codes < 0) & impostor).any():
+            if count_ids(trials, name):
+                raise row_error(
+                    tables,
+                    trials.index[lacking.argmax()],
+                    f"{name} is missing from an impostor trial. Fill it in, or remove the column.",
+                )
+            del trials[name]
+
+
+def _require_one_owner(trials: pd.DataFrame, tables: Sequence[Table]) -> None:
+    """Raise if one model id stands for several people's models, which would be pooled."""
+    models, owners = trials["model"].array, trials["model_subject"].array
+    known = owners.codes >= 0
+    last = np.full(len(models.categories), -1, owners.codes.dtype)
+    last[models.codes[known]] = owners.codes[known]
+    if (other := (last[models.codes] != owners.codes) & known).any():
+        row = int(other.argmax())
+        raise row_error(
+            tables,
+            trials.index[row],
+            f"model {quote(models[row])} belongs to {quote(owners[row])} here, and elsewhere to "
+            f"{quote(owners.categories[last[models.codes[row]]])}. Give each model an id of its "
+            "own, or pass --model-by-subject.",
+        )
+
+
+def _require_labels_match_subjects(
+    trials: pd.DataFrame, tables: Sequence[Table], options: Options
+) -> None:
+    same, comparable = same_subject(trials)
+    if not comparable:
+        return
+    genuine = is_genuine(trials)
+    owner = _owner(trials)
+    known = (trials[owner].array.codes >= 0) & (trials["probe_subject"].array.codes >= 0)
+    wrong = (same != genuine) & known
+    if options.other_instances:
+        # As a column, the permission travels with the trials, into a file and through every check.
+        trials[_OTHER_INSTANCE] = wrong & same
+    if _OTHER_INSTANCE in trials:
+        wrong &= ~(same & trials[_OTHER_INSTANCE].astype(str).str.lower().eq("true").to_numpy())
+    if wrong.any():
+        trial = trials.iloc[int(wrong.argmax())]
+        remedy = "" if owner == "model_subject" else ", or add a model_subject column"
+        if trial["label"] == "impostor":
+            remedy = ". If this is the same person's other finger or eye, pass --other-instances"
+        raise row_error(
+            tables,
+            trial.name,
+            f"the label is {trial['label']}, which contradicts {owner} {quote(trial[owner])} and "
+            f"probe_subject {quote(trial['probe_subject'])}. Correct the label or the ids{remedy}.",
+        )
+
+
+def _require_claims_on_clients(trials: pd.DataFrame, table: Table) -> None:
+    """Raise if the two id columns of an XM2VTS file are in the order that some loaders use."""
+    genuine = is_genuine(trials)
+    clients, impostors = trials["model"][genuine].unique().tolist(), trials[~genuine]
+    if (
+        not impostors["model"].isin(clients).any()
+        and impostors["probe_subject"].isin(clients).any()
+    ):
+        raise table.error(
+            "its ids seem to be (claimed, true), where XM2VTS has (true, claimed). Name the "
+            "columns, like --columns model,probe_subject,score1,score2, or pass --layout xm2vts."
+        )
+
+
+def _number_templates(trials: pd.DataFrame) -> None:
+    """Tell apart a subject's templates, which bob's 4-column files all list under the subject.
+
+    The nth score of a probe against a subject is taken as that of the nth template, if all of a
+    subject's probes have as many. Other repeats, and copies, are left for `require_no_repeats`.
+    """
+    pairs = _identities(trials)
+    repeats = pd.Index(pairs).duplicated().sum()
+    if not repeats or repeats <= 2 * trials[["score"]].assign(pair=pairs).duplicated().sum():
+        return
+    by_pair = trials["score"].groupby(pairs)
+    if by_pair.transform("size").groupby(trials["model"].array.codes).nunique().max() == 1:
+        number = by_pair.cumcount().to_numpy()
+        trials["enrolment"] = from_codes(
+            number, [f"template {n + 1}" for n in range(number.max() + 1)]
+        )
+
+
+def require_no_repeats(trials: pd.DataFrame, tables: Sequence[Table]) -> None:
+    """Raise if a probe was scored twice against one model."""
+    if "probe" not in trials:
+        return
+    named = np.flatnonzero(trials["probe"].array.codes >= 0)
+    codes = _identities(trials)[named]
+    ordered = np.sort(codes)
+    if (ordered[1:] == ordered[:-1]).any():
+        again = pd.Index(codes).duplicated().argmax()
+        first = (codes == codes[again]).argmax()
+        table, position = locate(tables, trials.index[named[first]])
+        raise row_error(
+            tables,
+            trials.index[named[again]],
+            f"{describe_trial(trials, named[again])} repeats {table.place(position)}. "
+            "Remove one, or pass --column probe= if that column does not identify probes.",
+        )
+
+
+def _identities(trials: pd.DataFrame) -> Integers:
+    return row_codes([trials[name].array for name in IDENTITY if name in trials])
+
+
+def same_subject(trials: pd.DataFrame) -> tuple[Flags, bool]:
+    """Where the probe's subject owns the model, and whether the ids can tell.
+
+    Model ids that never occur as a subject name templates, and say nothing about their owners.
+    """
+    owners, subjects = trials[_owner(trials)].array, trials["probe_subject"].array
+    as_owner = codes_among(subjects, owners)
+    return as_owner == owners.codes, "model_subject" in trials or bool((as_owner >= 0).any())
+
+
+def _owner(trials: pd.DataFrame) -> str:
+    return "model_subject" if "model_subject" in trials else "model"
+
+
+def describe_trial(trials: pd.DataFrame, row: int) -> str:
+    trial = trials.iloc[row]
+    model = trial.get("enrolment", trial["model"])
+    return f"the trial of model {quote(model)} and probe {quote(trial['probe'])}"

@@ -2,50 +2,44 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Flags
 from bayesnorm.errors import InputError
-from bayesnorm.trials import limits
-from bayesnorm.trials.columns import fold, missing_column
-from bayesnorm.trials.ids import as_ids, compact, concatenate, from_codes
-from bayesnorm.trials.interpreting import interpret
-from bayesnorm.trials.keys import (
+from bayesnorm.trials.checks import require_consistent
+from bayesnorm.trials.columns import (
+    SCORE_COLUMN,
+    missing_column,
+    names_distances,
+    ratio_scale,
+    typed_frame,
+)
+from bayesnorm.trials.ids import ONLY_MODEL, as_ids, compact, concatenate, count_ids, from_codes
+from bayesnorm.trials.labels import (
+    add_subjects,
+    complete_labels,
+    is_self_comparison,
+    is_spoof,
     join_by_row,
     join_key,
     label_mated,
-    number_templates,
-    require_no_repeats,
 )
-from bayesnorm.trials.meanings import SCORE_COLUMN, names_distances, ratio_scale
 from bayesnorm.trials.options import ID_COLUMNS, Options
-from bayesnorm.trials.self_comparisons import is_self_comparison
-from bayesnorm.trials.subjects import (
-    add_subjects,
-    labels_from_subjects,
-    require_claims_on_clients,
-    require_labels_match_subjects,
-    require_one_owner,
-)
-from bayesnorm.trials.table import IN_MEMORY, Table, row_error
-from bayesnorm.trials.values import CLASSES, SPOOF, UNKNOWN
-
-ONLY_MODEL = "all"  # the model of scores that come with no ids
-_NO_ATTACK = ("none", "nan", "-", "bonafide")
+from bayesnorm.trials.table import IN_MEMORY, MAX_MODELS, Table, require_within, row_error
+from bayesnorm.trials.values import UNKNOWN, as_labels
 
 
 def clean(
     tables: Sequence[Table], keys: Sequence[Table], options: Options, *, labelled: bool
 ) -> pd.DataFrame:
     """The trials in `tables`, indexed by their position there. Unless `labelled`, all are kept."""
-    frames = [interpret(table, options, labelled=labelled) for table in tables]
+    frames = [typed_frame(table, options, labelled=labelled) for table in tables]
     score_column = _score_column(frames, tables)
     _require_alike(frames, tables, options)
     # Until the rows are settled, labels are integer codes.
-    trials = _joined(_stack(frames), tables, keys, options, labelled=labelled)
+    trials = _with_key(_stack(frames), tables, keys, options, labelled=labelled)
     set_aside: Counter[str] = Counter()
     for table in tables:
         set_aside.update(table.cells.attrs.get("set_aside", {}))
@@ -56,21 +50,19 @@ def clean(
     if labelled:
         if options.cohort and not {"label", "probe_subject"} & set(trials):
             trials["label"] = np.zeros(len(trials), np.int8)
-        trials["label"] = _complete_labels(trials, tables)
-        trials = _without(trials, _is_spoof(trials), "spoof", set_aside)
+        trials["label"] = complete_labels(trials, tables)
+        trials = _without(trials, is_spoof(trials), "spoof", set_aside)
         trials = _without(trials, is_self_comparison(trials, tables), "self-comparison", set_aside)
     if "label" in trials:
-        codes = trials["label"].to_numpy()
-        codes = codes if labelled else np.where(codes == SPOOF, UNKNOWN, codes)
-        trials["label"] = pd.Categorical.from_codes(codes, dtype=CLASSES, validate=False)
+        trials["label"] = as_labels(trials["label"].to_numpy())
     for name in trials.columns.intersection(ID_COLUMNS):
         trials[name] = compact(trials[name].array)
-    limits.require_within(tables[0].source, "models", _count(trials, "model"), limits.MODELS)
+    require_within(tables[0].source, "models", count_ids(trials, "model"), MAX_MODELS)
 
-    if _count(trials, "probe") == 1 and _count(trials, "probe_subject") > 1:
+    if count_ids(trials, "probe") == 1 and count_ids(trials, "probe_subject") > 1:
         del trials["probe"]  # one probe cannot come from several people: it is a placeholder
     if labelled:
-        _require_consistent(trials, tables, options)
+        require_consistent(trials, tables, options)
 
     trials.attrs = {**tables[0].cells.attrs, "set_aside": dict(+set_aside)}
     trials.attrs.pop(SCORE_COLUMN, None)
@@ -85,7 +77,7 @@ def clean(
 
 def clean_pairs(tables: Sequence[Table], options: Options) -> pd.DataFrame:
     """The rows of a trial list. Its labels, if it has any, stay codes."""
-    pairs = _stack([interpret(table, options, labelled=True, key=True) for table in tables])
+    pairs = _stack([typed_frame(table, options, labelled=True, key=True) for table in tables])
     if "probe" not in pairs:
         raise missing_column(tables[0], "probe")
     if (missing := pairs["probe"].isna().to_numpy()).any():
@@ -124,7 +116,7 @@ def _require_alike(frames: list[pd.DataFrame], tables: Sequence[Table], options:
                 del frame[name]
 
 
-def _joined(
+def _with_key(
     trials: pd.DataFrame,
     tables: Sequence[Table],
     keys: Sequence[Table],
@@ -136,7 +128,7 @@ def _joined(
         raise InputError("--by-row needs the list that the scores follow. Pass it with --key.")
     if not keys or not (labelled or options.by_row):
         return trials
-    key = _stack([interpret(table, options, labelled=labelled, key=True) for table in keys])
+    key = _stack([typed_frame(table, options, labelled=labelled, key=True) for table in keys])
     if key.empty:
         raise keys[0].error("it lists no trials.")
     if options.mated_pairs is not None:
@@ -156,19 +148,6 @@ def _without(trials: pd.DataFrame, rows: Flags, reason: str, counts: Counter[str
     return trials.take(np.flatnonzero(~rows)) if count else trials
 
 
-def _require_consistent(trials: pd.DataFrame, tables: Sequence[Table], options: Options) -> None:
-    _require_impostors_ids(trials, tables)
-    if "model_subject" in trials and "site" not in trials:
-        require_one_owner(trials, tables)
-    if "probe_subject" in trials:
-        require_labels_match_subjects(trials, tables, options)
-    if tables[0].layout == "xm2vts" and not options.layout:
-        require_claims_on_clients(trials, tables[0])
-    if "probe" in trials and [table.layout for table in tables] == ["bob4"]:
-        number_templates(trials)
-    require_no_repeats(trials, tables)
-
-
 def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
     if len(frames) == 1:
         return frames[0]
@@ -182,51 +161,3 @@ def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
     if "label" in stacked:
         stacked["label"] = stacked["label"].fillna(UNKNOWN).astype(np.int8)
     return stacked[names]
-
-
-def _complete_labels(trials: pd.DataFrame, tables: Sequence[Table]) -> Any:
-    """The labels, from the subjects for the rows of tables that have none."""
-    labels = trials["label"].to_numpy() if "label" in trials else np.full(len(trials), UNKNOWN)
-    lacking = labels == UNKNOWN
-    if not lacking.any():
-        return labels.astype(np.int8, copy=False)
-    if "probe_subject" in trials and list(trials["model"].array.categories) != [ONLY_MODEL]:
-        labels = np.where(lacking, labels_from_subjects(trials), labels).astype(np.int8)
-        subjects = trials.columns.intersection(["probe_subject", "model_subject"])
-        lacking &= trials[subjects].isna().any(axis="columns").to_numpy()
-    if lacking.any():
-        raise row_error(
-            tables,
-            trials.index[lacking.argmax()],
-            "no label, and no subject ids to give one. Add a label or probe_subject column, or "
-            "pass --column label=NAME, --key, --subject-prefix or --utt2spk. For a file per class, "
-            "pass --genuine FILE --impostor FILE.",
-        )
-    return labels
-
-
-def _is_spoof(trials: pd.DataFrame) -> Flags:
-    spoof = trials["label"].to_numpy() == SPOOF
-    for name in trials.columns:
-        if fold(name) in ("probeattacktype", "cmlabel"):  # bob's and ASVspoof's own marks
-            kinds = as_ids(trials[name], missing_ok=True)
-            spoof |= np.append(~kinds.categories.str.lower().isin(_NO_ATTACK), False)[kinds.codes]
-    return spoof
-
-
-def _require_impostors_ids(trials: pd.DataFrame, tables: Sequence[Table]) -> None:
-    """Raise if an impostor trial lacks an id that other trials have; drop wholly empty columns."""
-    impostor = trials["label"].array.codes == 0
-    for name in trials.columns.intersection(ID_COLUMNS):
-        if (lacking := (trials[name].array.codes < 0) & impostor).any():
-            if _count(trials, name):
-                raise row_error(
-                    tables,
-                    trials.index[lacking.argmax()],
-                    f"{name} is missing from an impostor trial. Fill it in, or remove the column.",
-                )
-            del trials[name]
-
-
-def _count(trials: pd.DataFrame, name: str) -> int:
-    return len(trials[name].array.categories) if name in trials else 0

@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 
 from bayesnorm.arguments import Integers
 from bayesnorm.errors import InputError
-from bayesnorm.trials.arrow import as_arrow, is_arrow
-from bayesnorm.trials.table import is_polars
+from bayesnorm.trials.table import as_arrow, is_arrow, is_polars
 
-_PIECE = 2**15
+ONLY_MODEL = "all"  # the model id that is given to scores which come with no ids
 
 
 def as_ids(values: Any, *, missing_ok: bool = False) -> pd.Categorical:
@@ -47,7 +46,7 @@ def from_codes(codes: Integers, names: Any) -> pd.Categorical:
     """The ids `names[codes]`, with sorted categories. Names may repeat, and code -1 is missing."""
     recode, categories = pd.factorize(_tidy(pd.Index(names)), sort=True)
     narrow = np.append(recode, -1).astype(np.min_scalar_type(-len(categories) - 2))
-    return pd.Categorical.from_codes(translated(codes, narrow), categories, validate=False)
+    return pd.Categorical.from_codes(narrow[codes], categories, validate=False)
 
 
 def compact(ids: pd.Categorical) -> pd.Categorical:
@@ -80,17 +79,25 @@ def positions(names: pd.Index, among: pd.Index) -> Integers:
 def codes_among(ids: pd.Categorical, among: pd.Categorical) -> Integers:
     """Each of `ids` as its code in `among`. It is -2, which equals no code, if it has none."""
     found = positions(ids.categories, among.categories)
-    return translated(
-        ids.codes, np.append(np.where(found < 0, -2, found), -2).astype(among.codes.dtype)
-    )
+    return np.append(np.where(found < 0, -2, found), -2).astype(among.codes.dtype)[ids.codes]
 
 
-def translated(codes: Integers, table: Integers) -> Integers:
-    """`table[codes]`, in pieces, since NumPy would first copy all the codes as 64-bit integers."""
-    result = np.empty(len(codes), table.dtype)
-    for start in range(0, len(codes), _PIECE):
-        table.take(codes[start : start + _PIECE], out=result[start : start + _PIECE], mode="wrap")
-    return result
+def row_codes(columns: Sequence[pd.api.extensions.ExtensionArray]) -> Integers:
+    """One integer a row, equal where all `columns` are equal."""
+    codes, size = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        part = column.codes if isinstance(column, pd.Categorical) else column.factorize()[0]
+        count = int(part.max(initial=0)) + 2
+        if size * count >= 2**63:
+            codes, distinct = pd.factorize(codes)
+            size = len(distinct)
+        codes, size = codes * count + part + 1, size * count
+    return codes
+
+
+def count_ids(trials: pd.DataFrame, name: str) -> int:
+    """Count the categories of an id column. A column that is absent has none."""
+    return len(trials[name].array.categories) if name in trials else 0
 
 
 def _factorize(values: Any) -> tuple[Integers, Any]:
@@ -99,7 +106,7 @@ def _factorize(values: Any) -> tuple[Integers, Any]:
     if is_arrow(values):
         values = as_arrow(pd.Series(values, copy=False))
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return _factorize_arrow(values)
+        return _factorize_arrow(pa.chunked_array(values))
     if isinstance(values, pd.arrays.NumpyExtensionArray):
         values = values.to_numpy()
     if not isinstance(getattr(values, "dtype", None), pd.api.extensions.ExtensionDtype):
@@ -118,8 +125,7 @@ def _factorize(values: Any) -> tuple[Integers, Any]:
         raise InputError(f"Ids must be text or numbers ({error}).") from error
 
 
-def _factorize_arrow(values: pa.Array | pa.ChunkedArray) -> tuple[Integers, Any]:
-    values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+def _factorize_arrow(values: pa.ChunkedArray) -> tuple[Integers, Any]:
     is_uuid = getattr(values.type, "extension_name", None) == "arrow.uuid"
     if is_uuid:
         values = values.cast(values.type.storage_type)

@@ -1,58 +1,214 @@
-"""Names for the columns of files that have no header, and the score matrix."""
+"""The shape of a text table, from its first lines: the separator, the header, the first row."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from bayesnorm.errors import InputError
+from bayesnorm.errors import InputError, ScoreFileError
+from bayesnorm.trials.columns import fold, role_of
 from bayesnorm.trials.ids import as_ids
-from bayesnorm.trials.options import Options
+from bayesnorm.trials.options import ID_COLUMNS, Options
 from bayesnorm.trials.table import Table, distinct_names
-from bayesnorm.trials.values import is_integer, is_label, is_no_number, is_number, mostly
+from bayesnorm.trials.values import (
+    holds_fractions,
+    is_integer,
+    is_label,
+    is_no_number,
+    is_number,
+    mostly,
+)
 
-_LOOKS: dict[str, Callable[[list[str]], bool]] = {
-    "i": lambda cells: not mostly(lambda c: is_number(c) and not c.isalnum(), cells),  # any id
-    "d": lambda cells: mostly(is_integer, cells),  # an id of digits
-    "n": lambda cells: mostly(is_number, cells) or all(map(is_no_number, cells)),
-    "f": lambda cells: mostly(is_number, cells) and not all(map(is_integer, cells)),  # fractions
-    "l": lambda cells: mostly(is_label, cells),
-    "w": lambda cells: not mostly(is_number, cells),  # an id with letters
-}
+SEPARATORS = ("\t", ";", ",", "|", " ")  # a space stands for any run of blanks
+
+
+@dataclass(frozen=True)
+class Shape:
+    separator: str
+    names: list[str] | None
+    width: int
+    start: int  # how many lines come before the first row of data
+
+
+def find_shape(lines: list[str], options: Options) -> Shape:
+    lines = _without_remarks(lines, options)
+    marks = [mark for mark in SEPARATORS if mark != "," or not _is_one_column(lines, options)]
+    grids = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
+    separator = max(marks, key=lambda mark: _merit(mark, grids[mark], options))
+    grid = grids[separator]
+    filled = [number for number, row in enumerate(grid) if any(row)]
+    if not filled:
+        return Shape(separator, None, 0, len(lines))
+
+    data = [row for row in grid if _is_data(row, options)]
+    width = _usual([len(row) for row in data])
+    cells = _usual([_count_filled(row) for row in data])
+    first = next((n for n in filled if grid[n] in data and _count_filled(grid[n]) >= cells), None)
+    above = [number for number in filled if first is None or number < first]
+
+    if options.layout == "matrix":
+        top = next((n for n in filled if _count_filled(grid[n]) >= cells - 1), filled[0])
+    else:
+        # Of equals take the lowest: titles stand above the header.
+        top = max(reversed(above), key=lambda n: _known(grid[n], options), default=filled[0])
+        by_position = options.layout or options.listed
+        # Names that we do not know are still a header, where files usually have one.
+        enough = 2 if by_position or _is_data(grid[top], options) else int(separator == " ")
+        if not by_position and any("score" in cell.lower() for cell in grid[top]):
+            enough = 2 * _is_data(grid[top], options)
+        if not data:  # a list of pairs of ids
+            enough = max(enough, 1)
+        if top not in above or _known(grid[top], options) < enough:
+            return Shape(separator, None, width or len(grid[filled[0]]), filled[0])
+
+    names = grid[top]
+    if len(names) == width - 1:
+        if not any(row[-1] for row in data):
+            names = [*names, ""]
+        elif separator in " \t":  # R writes no name above its row names
+            names = ["", *names]
+    return Shape(separator, names, len(names), top + 1)
+
+
+def shape_under(lines: list[str], names: Container[str]) -> Shape | None:
+    """The shape of a table whose header is the first line with one of these folded names."""
+    for number, line in enumerate(lines):
+        for mark in sorted(SEPARATORS, key=lambda mark: mark not in line):
+            cells = _split(line, mark)
+            width = _usual([len(_split(row, mark)) for row in lines[number + 1 :] if row.strip()])
+            if len(cells) == width and any(fold(cell) in names for cell in cells):
+                return Shape(mark, cells, width, number + 1)
+    return None
+
+
+def _is_one_column(lines: list[str], options: Options) -> bool:
+    """Whether the lines are bare scores whose commas, the user says, are decimal marks."""
+    return options.decimal_comma and mostly(is_number, (line.strip() for line in lines))
+
+
+def _without_remarks(lines: list[str], options: Options) -> list[str]:
+    """`lines` with leading remarks emptied, but for a header, which NumPy writes as a remark."""
+    remarks = [line.startswith(("# ", "##", "sep=")) or line.strip() in ("#", "") for line in lines]
+    count = [*remarks, False].index(False)
+    header = ""
+    for mark in SEPARATORS if 0 < count < len(lines) else ():
+        names, below = _split(lines[count - 1][1:], mark), _split(lines[count], mark)
+        if _known(names, options) >= 2 and len(names) == len(below) and _is_data(below, options):
+            header = lines[count - 1][1:]
+    return [*[""] * (count - 1), header, *lines[count:]] if count else lines
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # a cell too long for the csv module: this is not the separator
+        return []
+    return [cell.strip() for cell in cells]
+
+
+def _merit(separator: str, grid: list[list[str]], options: Options) -> tuple[int, int]:
+    """How well a separator suits the lines. Among equals, the first in SEPARATORS wins."""
+    widths = [len(row) for row in grid if len(row) > 1 and _is_data(row, options)]
+    sets_values_apart = bool(widths) and 2 * len(widths) >= sum(map(any, grid)) - 3
+    width = _usual(widths or [len(row) for row in grid if any(row)])
+    if sets_values_apart or separator != " ":
+        headers = (row for row in grid if width - 1 <= len(row) <= width)
+        if width == len(options.listed) or any(_known(row, options) >= 2 for row in headers):
+            return 3, 0
+    if not sets_values_apart:
+        return 0, max((_known(row, options) + (len(row) > 1) for row in grid), default=0)
+    # Spaces are often part of a cell, and so are the commas of a text without points.
+    has_points = any("." in row[-1] for row in grid if row)
+    telling = separator != " " and (separator != "," or has_points)
+    return (2, 0) if telling and width >= 3 else (1, width)
+
+
+def _is_data(row: list[str], options: Options) -> bool:
+    values = (is_number(cell) or is_label(cell) or (cell and is_no_number(cell)) for cell in row)
+    return any(values) and _known(row, options) < 2
+
+
+def _known(row: list[str], options: Options) -> int:
+    """How many cells read like column names. None do beside a score."""
+    if any(is_number(cell) and not is_integer(cell) for cell in row):
+        return 0
+    return sum(cell in options.listed or role_of(cell, options) is not None for cell in row[:100])
+
+
+def _count_filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _usual(counts: list[int]) -> int:
+    return Counter(counts).most_common(1)[0][0] if counts else 0
+
+
+def _holds_ids(cells: list[str]) -> bool:
+    return not mostly(lambda cell: is_number(cell) and not cell.isalnum(), cells)
+
+
+def _holds_words(cells: list[str]) -> bool:
+    return not mostly(is_number, cells)
+
+
+def _holds_integers(cells: list[str]) -> bool:
+    return mostly(is_integer, cells)
+
+
+def _holds_numbers(cells: list[str]) -> bool:
+    return mostly(is_number, cells) or all(map(is_no_number, cells))
+
+
+def _holds_labels(cells: list[str]) -> bool:
+    return mostly(is_label, cells)
+
+
+_USUAL_TESTS = {**dict.fromkeys(ID_COLUMNS, _holds_ids), "label": _holds_labels}
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The order of the columns in some tool's files, and a test of whether a file has that order.
+
+    Each column must look like what its name says: ids, labels, or else numbers. `tests` replaces
+    that test for some columns, where it would not tell this layout from another.
+    """
+
     name: str
-    columns: str
-    looks: str  # one key of _LOOKS a column
+    columns: str  # separated by spaces
+    tests: Mapping[str, Callable[[list[str]], bool]] = field(default_factory=dict)
 
     def fits(self, samples: list[list[str]]) -> bool:
-        return all(_LOOKS[look](cells) for look, cells in zip(self.looks, samples, strict=True))
+        tests = {**_USUAL_TESTS, **self.tests}
+        columns = zip(self.columns.split(), samples, strict=True)
+        return all(tests.get(name, _holds_numbers)(cells) for name, cells in columns)
 
 
 _KEYS = (
-    Layout("kaldi-key", "model probe label", "iil"),
-    Layout("voxceleb-key", "label model probe", "liw"),
+    Layout("kaldi-key", "model probe label"),
+    Layout("voxceleb-key", "label model probe", {"probe": _holds_words}),
 )
 _SCORES = (
-    Layout("bob4", "model probe_subject probe score", "iiin"),
-    Layout("bob5", "model_subject model probe_subject probe score", "iiiin"),
-    Layout("kaldi", "model probe score", "iin"),
-    Layout("speechbrain", "model probe label score", "iiln"),
-    Layout("wespeaker", "model probe score label", "iinl"),
-    Layout("voxsrc", "score model probe", "nww"),
-    Layout("score-label", "score label", "nl"),
-    Layout("label-score", "label score", "lf"),
-    Layout("scores", "score", "n"),
+    Layout("bob4", "model probe_subject probe score"),
+    Layout("bob5", "model_subject model probe_subject probe score"),
+    Layout("kaldi", "model probe score"),
+    Layout("speechbrain", "model probe label score"),
+    Layout("wespeaker", "model probe score label"),
+    Layout("voxsrc", "score model probe", {"model": _holds_words, "probe": _holds_words}),
+    Layout("score-label", "score label"),
+    Layout("label-score", "label score", {"score": holds_fractions}),
+    Layout("scores", "score"),
     Layout(
-        "wespeaker",
-        "model probe score label enrol_magnitude test_magnitude enrol_mean test_mean",
-        "iinlnnnn",
+        "wespeaker", "model probe score label enrol_magnitude test_magnitude enrol_mean test_mean"
     ),
 )
-_PAIRS = Layout("pairs", "model probe", "ii")
+_PAIRS = Layout("pairs", "model probe")
 _SYNONYMS = {"3d-speaker": ("speechbrain",), "voxceleb": ("kaldi", "voxsrc")}
 LAYOUTS = (*dict.fromkeys(layout.name for layout in _SCORES), *_SYNONYMS, "xm2vts", "matrix")
 _BOB_NO_LABEL = ("x", "None")
@@ -89,7 +245,7 @@ def _with_own_models(cells: pd.DataFrame) -> pd.DataFrame:
 def _layout_of(table: Table, options: Options, key: bool) -> Layout:
     width = len(table.names)
     layouts = (*_KEYS, _PAIRS) if key else (*_SCORES, _xm2vts(width), *_KEYS)
-    possible = [layout for layout in layouts if len(layout.looks) == width]
+    possible = [layout for layout in layouts if len(layout.columns.split()) == width]
     samples = [table.sample(name) for name in table.names] if possible else []
     fitting = [layout for layout in possible if layout.fits(samples)]
 
@@ -127,10 +283,9 @@ def _layout_of(table: Table, options: Options, key: bool) -> Layout:
 
 
 def _xm2vts(width: int) -> Layout:
+    ids = ["probe_subject", "model"]
     systems = [f"score{number}" for number in range(1, width - 1)] if width > 3 else ["score"]
-    return Layout(
-        "xm2vts", " ".join(["probe_subject", "model", *systems]), "dd" + "n" * len(systems)
-    )
+    return Layout("xm2vts", " ".join([*ids, *systems]), dict.fromkeys(ids, _holds_integers))
 
 
 def _melt(table: Table) -> Table:
@@ -151,3 +306,32 @@ def _melt(table: Table) -> Table:
         np.asarray(table.rows)[row],
         square=len(models) == len(probes),
     )
+
+
+def is_lfw_pairs(data: bytes) -> bool:
+    return re.match(rb"\s*\d+([ \t]+\d+)?\s*\n[^\s\d]\S*[ \t]+\d+[ \t]+\d+\s*\n", data) is not None
+
+
+def lfw_pairs_table(data: bytes, source: str) -> Table:
+    """The pairs as a key, with images named as in the data set, such as `Ann_Lee_0002`."""
+    lines = enumerate(map(str.split, data.decode().split("\n")), 1)
+    (_, counts), *rows = [(number, cells) for number, cells in lines if cells]
+    folds, per_class = map(int, ["1", *counts][-2:])
+    if len(rows) != 2 * folds * per_class:
+        raise ScoreFileError(
+            f"{source}: its first line promises {2 * folds * per_class:,} pairs, but "
+            f"{len(rows):,} follow. Check that the file is whole."
+        )
+    pairs = []
+    for position, (number, cells) in enumerate(rows):
+        full = [*cells[:2], cells[0], cells[2]] if len(cells) == 3 else cells
+        if len(full) != 4 or not (full[1].isdecimal() and full[3].isdecimal()):
+            raise ScoreFileError(
+                f"{source}, row {number}: expected 'name 1 2' or 'name 1 other 2'."
+            )
+        people = full[::2]
+        images = [f"{name}_{image.zfill(4)}" for name, image in (full[:2], full[2:])]
+        pairs.append([*images, *people, int(len(cells) == 3), position // (2 * per_class) + 1])
+    names = ["model", "probe", "model_subject", "probe_subject", "label", "fold"]
+    cells = pd.DataFrame(pairs, columns=names)
+    return Table(cells, source, [number for number, _ in rows], has_header=False, layout="lfw")

@@ -2,21 +2,27 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from bayesnorm.arguments import FilePath, positive
+from bayesnorm.arguments import FilePath, Floats, positive
 from bayesnorm.errors import InputError
+from bayesnorm.trials.alignment import align_scores
 from bayesnorm.trials.cleaning import clean, clean_pairs
 from bayesnorm.trials.columns import (
+    find_columns,
     missing_column,
     require_named_columns,
     score_columns,
 )
-from bayesnorm.trials.gathering import gather, grouped, named_tables, streams
+from bayesnorm.trials.layouts import name_columns
 from bayesnorm.trials.options import Options
-from bayesnorm.trials.table import Table
+from bayesnorm.trials.sources import as_table, is_parquet, read_tables
+from bayesnorm.trials.table import Table, is_path
+from bayesnorm.trials.values import GENUINE, IMPOSTOR
 
 BATCH_ROWS = 4_000_000
 Source: TypeAlias = FilePath | Sequence[FilePath] | pd.DataFrame
@@ -140,24 +146,30 @@ def as_trials(
         Accept a source with no trials, such as one partition of a larger set.
     """
     settings = Options.of(options)
-    trials = clean(*gather(source, settings), settings, labelled=labelled)
+    trials = clean(*_scores_and_keys(source, settings), settings, labelled=labelled)
     if not allow_empty:
         _require_trials(len(trials), trials)
     return trials.reset_index(drop=True)
 
 
-def trials_by_row(source: Any) -> tuple[pd.DataFrame, int]:
-    """The labelled trials, indexed by their position in `source`, and its number of rows."""
-    tables, keys = gather(source, Options())
+def with_scores(source: Any, *scorings: str | ArrayLike) -> tuple[pd.DataFrame, list[Floats]]:
+    """The trials of `source`, and each scoring as one number for each of those trials.
+
+    A scoring is a column's name, an array that follows the rows, or a Series or DataArray, which is
+    aligned by its labels. Reading sets some rows aside, and a scoring may cover those or not.
+    """
+    tables, keys = _scores_and_keys(source, Options())
     trials = clean(tables, keys, Options(), labelled=True)
     _require_trials(len(trials), trials)
-    return trials, sum(len(table.cells) for table in tables)
+    count = sum(len(table.cells) for table in tables)
+    rows, trials = trials.index.to_numpy(), trials.reset_index(drop=True)
+    return trials, [align_scores(scoring, trials, source, rows, count) for scoring in scorings]
 
 
 def read_pairs(source: Any, **options: Any) -> pd.DataFrame:
     """A list of trials with no scores: `model`, `probe`, and any other columns."""
     settings = Options.of(options)
-    tables = list(named_tables(source, settings, key=True))
+    tables = list(_named_tables(source, settings, key=True))
     require_named_columns(tables, settings)
     return clean_pairs(tables, settings)
 
@@ -168,7 +180,7 @@ def read_systems(source: Any, *, labelled: bool = True, **options: Any) -> dict[
     The sources and options are those of `as_trials`; `score` picks a single system.
     """
     settings = Options.of(options)
-    tables, keys = gather(source, settings)
+    tables, keys = _scores_and_keys(source, settings)
     names = score_columns(tables[0], settings)
     if not names:
         raise missing_column(tables[0], "score")
@@ -204,12 +216,12 @@ def tables_with_trials(
     """Each batch of `trial_batches`, with the tables that it came from."""
     rows = max(1, int(positive("rows", rows)))
     batches: Iterable[tuple[list[Table], list[Table]]]
-    if streams(source, options):
+    if _can_stream(source, options):
         batches = (
-            (tables, []) for tables in grouped(named_tables(source, options, rows=rows), rows)
+            (tables, []) for tables in _in_batches(_named_tables(source, options, rows=rows), rows)
         )
     else:
-        batches = [gather(source, options, verbatim=verbatim)]
+        batches = [_scores_and_keys(source, options, verbatim=verbatim)]
     total = 0
     for tables, keys in batches:
         require_named_columns([*tables, *keys], options)
@@ -225,3 +237,87 @@ def _require_trials(count: int, trials: pd.DataFrame) -> None:
         aside = ", ".join(f"{n:,} {reason}" for reason, n in trials.attrs["set_aside"].items())
         cause = f"every row was set aside ({aside})" if aside else "it is empty"
         raise InputError(f"No trials in {trials.attrs.get('source', 'the table')}: {cause}.")
+
+
+def _scores_and_keys(
+    source: Any, options: Options, *, verbatim: bool = False
+) -> tuple[list[Table], list[Table]]:
+    """The tables of scores and the tables of keys."""
+    tables, seen = [], set[Path]()
+    for given, label in ((source, None), (options.genuine, GENUINE), (options.impostor, IMPOSTOR)):
+        if given is not None:
+            found = _named_tables(given, options, seen=seen, verbatim=verbatim)
+            tables += [replace(table, label=label) for table in found]
+    if not tables:
+        raise InputError("No trials were given. Name a score file, or --genuine and --impostor.")
+    is_key = [len(tables) > 1 and _is_key(table, options) for table in tables]
+    keys = [table for table, key in zip(tables, is_key, strict=True) if key and not all(is_key)]
+    tables = [table for table in tables if not any(table is key for key in keys)]
+    for given in (options.key, options.mated_pairs):
+        if given is not None:
+            keys += _named_tables(
+                given, replace(options, layout=None, columns=options.named), key=True
+            )
+    require_named_columns([*tables, *keys], options)
+    return tables, keys
+
+
+def _named_tables(
+    source: Any, options: Options, *, key: bool = False, seen: set[Path] | None = None, **how: Any
+) -> Iterator[Table]:
+    seen = set() if seen is None else seen
+    for item in _items(source):
+        if not is_path(item):
+            yield name_columns(as_table(item, options), options, key=key)
+            continue
+        if (path := Path(item).expanduser().resolve()) in seen:
+            raise InputError(f"{item} is given twice, which would count its trials twice.")
+        seen.add(path)
+        for table in read_tables(item, options, **how):
+            yield name_columns(table, options, key=key)
+
+
+def _items(source: Any) -> list[Any]:
+    """The paths or frames in a collection of them; anything else is one source."""
+    if isinstance(source, Iterator | set):
+        source = sorted(source) if isinstance(source, set) else list(source)
+    if not isinstance(source, list | tuple):
+        return [source]
+    if not source:
+        raise InputError("No trials were given: the list is empty.")
+    several = all(is_path(item) or hasattr(item, "columns") for item in source)
+    return list(source) if several else [source]
+
+
+def _is_key(table: Table, options: Options) -> bool:
+    found = find_columns(table, options)
+    if not {"label", "probe"} <= found.keys() or "normalized" in found:
+        return False
+    return not score_columns(table, options)
+
+
+def _can_stream(source: Any, options: Options) -> bool:
+    if isinstance(source, Iterator) or options.needs_all_rows:
+        return False
+    items = _items(source)
+    if not (all(map(is_path, items)) and all(map(is_parquet, items))):
+        return False
+    heads = (next(_named_tables(item, options, rows=100)) for item in items)
+    return len(items) == 1 or not any(_is_key(head, options) for head in heads)
+
+
+def _in_batches(tables: Iterator[Table], rows: int) -> Iterator[list[Table]]:
+    """Small tables together, so that a folder of many small files makes few batches."""
+    group: list[Table] = []
+    count = 0
+    for table in tables:
+        if group and count + len(table.cells) > rows:
+            yield group
+            group, count = [], 0
+        group.append(table)
+        count += len(table.cells)
+        if count == rows:
+            yield group
+            group, count = [], 0
+    if group:
+        yield group

@@ -5,26 +5,43 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnorm.arguments import FilePath, some
-from bayesnorm.errors import ScoreFileError
-from bayesnorm.trials import limits
-from bayesnorm.trials.arrays import array_table, is_numpy_file
-from bayesnorm.trials.arrow import as_frame
-from bayesnorm.trials.columns import role_of
-from bayesnorm.trials.lfw import is_pairs_list, pairs_table
+from bayesnorm.errors import InputError, ScoreFileError
+from bayesnorm.trials.alignment import aligned
+from bayesnorm.trials.columns import SCORE_COLUMN, role_of
+from bayesnorm.trials.layouts import is_lfw_pairs, lfw_pairs_table
 from bayesnorm.trials.options import ID_COLUMNS, Options
-from bayesnorm.trials.table import Table
+from bayesnorm.trials.table import (
+    IN_MEMORY,
+    MAX_COLUMNS,
+    MAX_SHEET_CELLS,
+    MAX_TRIALS_AT_ONCE,
+    Table,
+    as_frame,
+    distinct_names,
+    is_polars,
+    require_ratio,
+    require_size,
+    require_within,
+)
 from bayesnorm.trials.text import Text, mapped_text, parse_table
 
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
+
+_NPY = b"\x93NUMPY"
+_WIDEST = 8  # a wider array is no table of ids and scores
+_EMBEDDINGS = "If these are embeddings, make trials of them with `bayesnorm pairs`."
+_PER_MODEL = ("model", "model_subject", "password_length", "training_frames")
 
 
 def read_tables(
@@ -36,9 +53,7 @@ def read_tables(
     header: Sequence[str] = (),
 ) -> Iterator[Table]:
     """The table in a file, or those in a Parquet folder. Parquet comes `rows` rows at a time."""
-    path, source = Path(given).expanduser(), str(given)
-    if not path.exists():
-        raise ScoreFileError(f"{source}: no such file.")
+    path, source = existing_path(given), str(given)
     if path.is_dir():
         for part in _parquet_parts(path, source):
             yield from _read_parquet(
@@ -47,7 +62,7 @@ def read_tables(
     elif (magic := _magic(path)) == _PARQUET:
         yield from _read_parquet(path, source, options, rows)
     elif is_numpy_file(path):
-        yield array_table(path, source)
+        yield _array_table(path, source)
     elif re.match(rb"\x80[\x02-\x05]", magic):
         raise ScoreFileError(f"{source} is a pickle, which is not safe to load. Save it as CSV.")
     else:
@@ -55,10 +70,16 @@ def read_tables(
             data: Text = _sheet_as_text(path, source, options.sheet)
         else:
             data = mapped_text(path, source, options.encoding)
-        if is_pairs_list(data[:1000]):
-            yield pairs_table(bytes(data), source)
+        if is_lfw_pairs(data[:1000]):
+            yield lfw_pairs_table(bytes(data), source)
         else:
             yield parse_table(data, source, options, verbatim=verbatim, header=header)
+
+
+def existing_path(given: FilePath) -> Path:
+    if not (path := Path(given).expanduser()).exists():
+        raise ScoreFileError(f"{given}: no such file.")
+    return path
 
 
 def is_parquet(given: FilePath) -> bool:
@@ -66,11 +87,11 @@ def is_parquet(given: FilePath) -> bool:
     return path.is_dir() or _magic(path) == _PARQUET
 
 
-def _magic(path: Path) -> bytes:
+def _magic(path: Path, count: int = 4) -> bytes:
     if not path.is_file():  # a pipe can be read only once
         return b""
     with path.open("rb") as file:
-        return file.read(4)
+        return file.read(count)
 
 
 def _parquet_parts(folder: Path, source: str) -> list[Path]:
@@ -92,10 +113,10 @@ def _read_parquet(
 
     try:
         metadata = pq.read_metadata(path)
-        limits.require_within(source, "columns", metadata.num_columns, limits.COLUMNS)
+        require_within(source, "columns", metadata.num_columns, MAX_COLUMNS)
         step = rows or max(metadata.num_rows, 1)
-        limits.require_within(
-            source, "trials at once", step, limits.TRIALS_AT_ONCE, "Read it with trial_batches."
+        require_within(
+            source, "trials at once", step, MAX_TRIALS_AT_ONCE, "Read it with trial_batches."
         )
         names = [metadata.schema.column(number).path for number in range(metadata.num_columns)]
         ids = [name for name in names if role_of(name, options) in (*ID_COLUMNS, "label")]
@@ -174,16 +195,141 @@ def _exact(text: pa.Array, numbers: pa.Array) -> list[str | None]:
 def _require_small_workbook(path: Path, source: str) -> None:
     with zipfile.ZipFile(path) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-        limits.require_size(source, stored=path.stat().st_size, unpacked=unpacked)
+        require_size(source, stored=path.stat().st_size, unpacked=unpacked)
         for name in archive.namelist():
             with archive.open(name) as member:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
             if corner:  # a sheet is loaded as a full rectangle, up to its farthest cell
                 width = sum((c - 64) * 26**n for n, c in enumerate(reversed(corner[1])))
                 cells, remedy = width * int(corner[2]), "Delete stray cells, or save it as CSV."
-                limits.require_within(source, "cells a sheet", cells, limits.SHEET_CELLS, remedy)
+                require_within(source, "cells a sheet", cells, MAX_SHEET_CELLS, remedy)
 
 
 def _damaged(source: str, kind: str, error: BaseException) -> ScoreFileError:
     cause = str(error).partition("\n")[0][:200]
     return ScoreFileError(f"{source} is truncated, damaged or not a readable {kind}: {cause}")
+
+
+def is_numpy_file(path: Path) -> bool:
+    return path.is_file() and (_magic(path, len(_NPY)) == _NPY or _is_npz(path))
+
+
+def _is_npz(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.endswith(".npy") for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return path.suffix == ".npz"
+
+
+def read_arrays(path: Path, source: str) -> dict[str, np.ndarray]:
+    """The arrays of a .npz file by name, or that of a .npy file under the name ""."""
+    try:
+        if not _is_npz(path):
+            # Mapping checks the stated shape against the file's size before memory is spent.
+            return {"": np.array(np.lib.format.open_memmap(path, "r"))}
+        with np.load(path) as archive:
+            unpacked = sum(member.file_size for member in archive.zip.infolist())
+            require_ratio(source, stored=path.stat().st_size, unpacked=unpacked)
+            return {name: np.asarray(archive[name]) for name in archive.files}
+    except ScoreFileError:
+        raise
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        if "object" in str(error).lower():
+            raise ScoreFileError(
+                f"{source} holds Python objects, which cannot be loaded safely. Save numbers as "
+                "floats, and ids as np.array(ids, dtype=str)."
+            ) from None
+        raise ScoreFileError(
+            f"{source} is truncated, damaged or not a .npy or .npz file: {error}"
+        ) from None
+
+
+def _array_table(path: Path, source: str) -> Table:
+    """The file's arrays as the columns of a table."""
+    arrays = read_arrays(path, source)
+    if len(arrays) == 1:
+        (array,) = arrays.values()
+        array = np.atleast_1d(array.squeeze())
+        if array.ndim > 2 or (array.ndim == 2 and array.shape[1] > _WIDEST):
+            raise ScoreFileError(
+                f"{source} holds an array of shape {array.shape}, not a score for each trial. "
+                + _EMBEDDINGS
+            )
+        cells, has_header = pd.DataFrame(array).rename(columns=str), bool(array.dtype.names)
+    elif len({array.shape for array in arrays.values()}) == 1 and all(
+        array.ndim == 1 for array in arrays.values()
+    ):
+        cells, has_header = pd.DataFrame(arrays), True
+    else:
+        shapes = some(f"{name} {array.shape}" for name, array in arrays.items())
+        raise ScoreFileError(f"{source} holds {shapes}, not columns of one length. {_EMBEDDINGS}")
+    return Table(cells, source, range(1, len(cells) + 1), has_header)
+
+
+def as_table(source: Any, options: Options) -> Table:
+    frame = _as_frame(source)
+    rows = frame.index
+    levels = [name for name in rows.names if name is not None and name not in frame.columns]
+    if options.layout == "matrix" and isinstance(source, pd.DataFrame):
+        if levels or not isinstance(rows, pd.RangeIndex) or frame.dtypes.iloc[0].kind == "f":
+            frame = frame.reset_index(allow_duplicates=True)
+        has_header = True
+    else:
+        frame = frame.reset_index(levels) if levels else frame
+        has_header = frame.columns.inferred_type != "integer"
+    cells = frame.reset_index(drop=True).set_axis(distinct_names(frame.columns), axis="columns")
+    name = frame.attrs.get("source", IN_MEMORY)
+    return Table(cells, name, rows, has_header, square=_is_square(source))
+
+
+def _is_square(source: Any) -> bool:
+    if isinstance(source, Mapping):  # a dict of arrays, or an xarray Dataset
+        shape = np.shape(source.get("score", 0))
+    else:
+        shape = source.shape if hasattr(source, "dims") else ()
+    return len(shape) == 2 and shape[0] == shape[1]
+
+
+def _as_frame(source: Any) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if is_polars(source) and hasattr(source, "lazy"):
+        source = source.lazy().collect().to_arrow()
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        return as_frame(pa.table(source))
+    if hasattr(source, "data_vars"):
+        return source.to_dataframe().reset_index()
+    if hasattr(source, "dims"):
+        frame = source.to_dataframe("score").reset_index()
+        frame.attrs[SCORE_COLUMN] = str(source.name or "score")
+        return frame
+    if hasattr(source, "compute"):
+        return _as_frame(source.compute())
+    try:
+        if isinstance(source, Mapping):
+            return _from_arrays(source)
+        if isinstance(source, tuple):
+            return _from_arrays(dict(enumerate(source)))
+        if isinstance(source, list | np.ndarray):
+            return pd.DataFrame(source)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"The arrays do not make a table of trials: {error}") from None
+    raise InputError(
+        "Trials must be a path, a list of paths, a frame, an xarray object or a dict of arrays, "
+        f"not {type(source).__name__}."
+    )
+
+
+def _from_arrays(arrays: Mapping[Any, Any]) -> pd.DataFrame:
+    """Arrays of one length; or a models x probes matrix of scores, and arrays along its sides."""
+    columns = aligned({n: v.to_pandas() if is_polars(v) else v for n, v in arrays.items()})
+    if np.ndim(columns.get("score", 0)) == 2:
+        shape = np.shape(columns["score"])
+        for name, values in columns.items():
+            side = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+            side = side[:, None] if side.ndim == 1 and name in _PER_MODEL else side
+            columns[name] = np.broadcast_to(side, shape).ravel()
+    return pd.DataFrame(columns, copy=False)

@@ -18,13 +18,21 @@ from pyarrow import csv as arrow_csv
 
 from bayesnorm.arguments import Flags, some
 from bayesnorm.errors import InputError, ScoreFileError
-from bayesnorm.trials import limits
-from bayesnorm.trials.arrow import as_frame, decoded, is_text
 from bayesnorm.trials.columns import role_of
-from bayesnorm.trials.formulas import unguarded
-from bayesnorm.trials.header import Shape, find_shape, shape_under
+from bayesnorm.trials.layouts import Shape, find_shape, shape_under
 from bayesnorm.trials.options import ID_COLUMNS, NUMBER_COLUMNS, Options
-from bayesnorm.trials.table import Table
+from bayesnorm.trials.table import (
+    MAX_COLUMNS,
+    MAX_LINE_BYTES,
+    MAX_TEXT_BYTES,
+    Table,
+    as_frame,
+    decoded,
+    is_text,
+    require_size,
+    require_within,
+)
+from bayesnorm.trials.values import unguarded
 
 _HEAD_LINES = 60
 _BLOCK = 2**20
@@ -57,7 +65,7 @@ def read_text(path: Path, source: str, encoding: str) -> bytes:
 
 def mapped_text(path: Path, source: str, encoding: str) -> Text:
     """As `read_text`, but a large file that needs no change is mapped into memory, not copied."""
-    if encoding == "utf-8" and path.is_file() and _LARGE < path.stat().st_size <= limits.TEXT_BYTES:
+    if encoding == "utf-8" and path.is_file() and _LARGE < path.stat().st_size <= MAX_TEXT_BYTES:
         with path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if all(data.find(byte) < 0 for byte in (b"\0", b"\r", b'"')) and _is_ascii(data):
@@ -82,14 +90,14 @@ def parse_table(
     For a table of anything but trials, `header` has folded names, one of which is in its header.
     """
     _require_short_lines(data, source)
-    head = data[: 2 * limits.LINE_BYTES].split(b"\n", _HEAD_LINES)
-    if len(head) > _HEAD_LINES or len(data) > 2 * limits.LINE_BYTES:
+    head = data[: 2 * MAX_LINE_BYTES].split(b"\n", _HEAD_LINES)
+    if len(head) > _HEAD_LINES or len(data) > 2 * MAX_LINE_BYTES:
         head.pop()
     lines = [line.decode() for line in head]
     shape = shape_under(lines, header) if header else find_shape(lines, options)
     if shape is None:
         raise ScoreFileError(f"{source} needs a header that names a column like {some(header, 2)}.")
-    limits.require_within(source, "columns", shape.width, limits.COLUMNS)
+    require_within(source, "columns", shape.width, MAX_COLUMNS)
     if not shape.width:
         raise ScoreFileError(f"{source} is empty: it holds no trials.")
     data = _without_padding(data, shape.separator)
@@ -120,19 +128,19 @@ def _unpack(path: Path, source: str) -> bytes:
     with path.open("rb") as file:
         if not file.peek(2).startswith(b"\x1f\x8b"):
             if not file.seekable():
-                data = file.read(limits.TEXT_BYTES + 1)
-                limits.require_size(source, stored=len(data), unpacked=len(data))
+                data = file.read(MAX_TEXT_BYTES + 1)
+                require_size(source, stored=len(data), unpacked=len(data))
                 return data
             size = path.stat().st_size
-            limits.require_size(source, stored=size, unpacked=size)
-            _require_short_lines(file.read(2 * limits.LINE_BYTES).replace(b"\r", b"\n"), source)
+            require_size(source, stored=size, unpacked=size)
+            _require_short_lines(file.read(2 * MAX_LINE_BYTES).replace(b"\r", b"\n"), source)
             return path.read_bytes()
-        packed = file if file.seekable() else io.BytesIO(file.read(limits.TEXT_BYTES))
+        packed = file if file.seekable() else io.BytesIO(file.read(MAX_TEXT_BYTES))
         text = io.BytesIO()
         try:
             with gzip.open(packed) as stream:
                 while text.write(stream.read(_BLOCK)):
-                    limits.require_size(source, stored=packed.tell(), unpacked=text.tell())
+                    require_size(source, stored=packed.tell(), unpacked=text.tell())
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ScoreFileError(f"{source} is truncated or damaged: {error}.") from None
         return text.getvalue()
@@ -140,13 +148,11 @@ def _unpack(path: Path, source: str) -> bytes:
 
 def _require_short_lines(data: Text, source: str) -> None:
     start = 0
-    while len(data) - start > limits.LINE_BYTES:
-        end = data.rfind(b"\n", start, start + limits.LINE_BYTES + 1)
+    while len(data) - start > MAX_LINE_BYTES:
+        end = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
         if end < 0:
             row = _count(data[:start], b"\n") + 1
-            limits.require_within(
-                f"{source}, row {row}", "bytes a line", len(data), limits.LINE_BYTES
-            )
+            require_within(f"{source}, row {row}", "bytes a line", len(data), MAX_LINE_BYTES)
         start = end + 1
 
 
@@ -208,7 +214,7 @@ def _read(body: pa.Buffer, separator: str, types: list[pa.DataType], quoted: boo
         return schema.empty_table()
     return arrow_csv.read_csv(
         pa.BufferReader(body),
-        arrow_csv.ReadOptions(column_names=schema.names, block_size=8 * limits.LINE_BYTES),
+        arrow_csv.ReadOptions(column_names=schema.names, block_size=8 * MAX_LINE_BYTES),
         arrow_csv.ParseOptions(
             delimiter=separator,
             quote_char=quoted and '"',

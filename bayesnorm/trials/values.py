@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnorm.arguments import Floats, Integers
-from bayesnorm.trials.arrow import as_arrow, decoded, is_arrow
-from bayesnorm.trials.ids import as_ids, translated
-from bayesnorm.trials.table import Table, quote
+from bayesnorm.trials.ids import as_ids
+from bayesnorm.trials.table import Table, as_arrow, decoded, is_arrow, quote
 
 CLASSES = pd.CategoricalDtype(["impostor", "genuine"])
 IMPOSTOR, GENUINE, SPOOF, UNKNOWN = 0, 1, 2, -1
@@ -29,6 +28,9 @@ NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 _WHOLE = r"(?:0|-?[1-9][0-9]{0,17})"
 _FRACTION = r"-?(?:(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]*(?:e[+-]?[0-9]+)?|e[+-][0-9]+)|inf)"
 _THOUSANDS = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
+
+_NEEDS_GUARD = r"'|\s*[=+\-@]"
+_HARMLESS = rf"^\s*(?:{NUMBER}|-)\s*$"
 
 
 def is_number(cell: str) -> bool:
@@ -53,6 +55,11 @@ def mostly(test: Callable[[str], bool], cells: Iterable[str]) -> bool:
     return 2 * sum(passed) > len(passed)
 
 
+def holds_fractions(cells: list[str]) -> bool:
+    """Tell whether the cells are mostly numbers, and not all of them whole."""
+    return mostly(is_number, cells) and not all(map(is_integer, cells))
+
+
 def label_code(cell: str) -> int:
     word = re.sub(r"(?<=[a-z])[\s_-]+|(?<=[0-9])(?:[.,]0+)?(?:e[+-]?0+)?$", "", cell.lower())
     return _LABELS.get(word.replace(_MINUS_SIGN, "-"), UNKNOWN)
@@ -61,9 +68,7 @@ def label_code(cell: str) -> int:
 def read_labels(table: Table, name: str, *, strict: bool) -> Integers:
     """A column as IMPOSTOR, GENUINE or SPOOF, and UNKNOWN unless `strict`."""
     words = as_ids(table.cells[name], missing_ok=True)
-    codes = translated(
-        words.codes, np.array([*map(label_code, words.categories), UNKNOWN], np.int8)
-    )
+    codes = np.array([*map(label_code, words.categories), UNKNOWN], np.int8)[words.codes]
     if strict and len(codes) and codes.min() == UNKNOWN:
         row = int(codes.argmin())
         cause = "the label is missing"
@@ -73,18 +78,21 @@ def read_labels(table: Table, name: str, *, strict: bool) -> Integers:
     return codes
 
 
+def as_labels(codes: Integers) -> pd.Categorical:
+    """Return label codes as the `label` column of a clean frame, in which a spoof is missing."""
+    codes = np.where(codes == SPOOF, UNKNOWN, codes)
+    return pd.Categorical.from_codes(codes, dtype=CLASSES, validate=False)
+
+
 def read_numbers(table: Table, name: str, *, decimal_comma: bool) -> Floats:
     """A column as float64, with NaN where it is empty."""
     column = table.cells[name]
     if is_arrow(column):
-        numbers = _cast(decoded(as_arrow(column)))
+        if (numbers := _cast(decoded(as_arrow(column)))) is not None:
+            return numbers
     elif column.dtype.kind in "iuf":
-        numbers = column.to_numpy(np.float64, na_value=np.nan)
-    else:
-        numbers = None
-    if numbers is None:
-        numbers = _parse(column.astype("string[pyarrow]"), table, name, decimal_comma)
-    return numbers
+        return column.to_numpy(np.float64, na_value=np.nan)
+    return _parse(column.astype("string[pyarrow]"), table, name, decimal_comma)
 
 
 def numbers_if_lossless(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -145,3 +153,15 @@ def _parse(cells: pd.Series, table: Table, name: str, decimal_comma: bool) -> Fl
     return np.array(
         text.str.lstrip("+").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
     )
+
+
+def guarded(text: pa.Array) -> pa.Array:
+    risky = pc.match_substring_regex(text, f"^(?:{_NEEDS_GUARD})")
+    if not pc.any(risky).as_py():
+        return text
+    risky = pc.and_not(risky, pc.match_substring_regex(text, _HARMLESS))
+    return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+
+
+def unguarded(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pc.replace_substring_regex(text, f"^'({_NEEDS_GUARD})", r"\1", max_replacements=1)

@@ -2,23 +2,40 @@
 
 import gzip
 import json
-from collections.abc import Iterable, Iterator
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnorm.arguments import FilePath, some
 from bayesnorm.errors import InputError
-from bayesnorm.io.files import replacing
-from bayesnorm.trials.arrow import as_arrow
-from bayesnorm.trials.formulas import guarded
-from bayesnorm.trials.table import distinct_names, is_polars
+from bayesnorm.io.files import is_netcdf, replacing, writable
+from bayesnorm.trials.columns import choose_score, fold
+from bayesnorm.trials.options import Options
+from bayesnorm.trials.reading import tables_with_trials
+from bayesnorm.trials.sources import is_parquet
+from bayesnorm.trials.table import (
+    Table,
+    as_arrow,
+    as_frame,
+    decoded,
+    distinct_names,
+    is_polars,
+    is_text,
+)
+from bayesnorm.trials.values import guarded
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".json", ".nc", ".zip", ".bz2", ".xz", ".zst")
 _ROWS_AT_ONCE = 200_000
+
+_RESULTS = ("normalized", "accepted")
+_NEVER_SCORES = (".nc", ".html", ".htm", ".json", ".onnx")
 
 
 def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
@@ -147,3 +164,87 @@ def _as_tables(frames: Any) -> Iterator[pa.Table]:
         yield table.select(names)
     if names is None:
         raise InputError("There is no table to write.")
+
+
+def annotated(
+    paths: list[FilePath],
+    results_of: Callable[[pd.DataFrame], Mapping[str, np.ndarray]],
+    *,
+    numeric_scores: bool = False,
+    **options: Any,
+) -> Iterator[pd.DataFrame]:
+    """Yield the files' rows as they were, in batches, with the columns of `results_of(trials)`.
+
+    Cells of text files stay the text that they were, apart from the scores if `numeric_scores`.
+    """
+    settings = Options.of(options)
+    for tables, trials in tables_with_trials(
+        paths or None, settings, labelled=False, verbatim=True
+    ):
+        scores = np.split(trials["score"].to_numpy(), np.cumsum([len(t.cells) for t in tables]))
+        parts = [
+            _own_rows(table, settings, numbers if numeric_scores else None)
+            for table, numbers in zip(tables, scores, strict=False)
+        ]
+        yield as_frame(_end_to_end(parts)).assign(**results_of(trials))
+
+
+def _end_to_end(parts: list[pa.Table]) -> pa.Table:
+    """The rows of all `parts`. A column that is text in any of them becomes text in all."""
+    text = {name for part in parts for name in part.column_names if is_text(part[name])}
+    schemas = [
+        pa.schema(f.with_type(pa.large_string()) if f.name in text else f for f in part.schema)
+        for part in parts
+    ]
+    try:
+        alike = [part.cast(schema) for part, schema in zip(parts, schemas, strict=True)]
+        return pa.concat_tables(alike, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"The files differ in a column's type: {error}") from None
+
+
+def _own_rows(table: Table, options: Options, scores: np.ndarray | None) -> pa.Table:
+    cells = {name: decoded(as_arrow(column)) for name, column in table.cells.items()}
+    if scores is not None and is_text(cells[name := choose_score(table, options)]):
+        cells[name] = pa.array(scores, from_pandas=True)
+    names = list(cells)
+    # An earlier run's results are kept, under names that nobody takes for this run's.
+    for number, name in enumerate(names):
+        while fold(name) in _RESULTS and names[number] in cells:
+            names[number] += "_earlier"
+    return pa.table(list(cells.values()), names)
+
+
+def require_no_scores(path: FilePath, columns: Sequence[str] = ()) -> None:
+    """Refuse to write over a score file, unless it has just the `columns` that will be written."""
+    target = writable(path)
+    if not target.exists() or target.suffix.lower() in _NEVER_SCORES or is_netcdf(target):
+        return
+    try:
+        found = _columns(target)
+        if found is None or found == list(columns) or _is_result(found):
+            return
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
+        pass  # a damaged score file may still be mended
+    raise InputError(
+        f"The output {path} seems to be a score file, which would be lost. Choose another path, "
+        "or delete that file first."
+    )
+
+
+def _columns(path: Path) -> list[str] | None:
+    """The names in a table's first row. None if there are no numbers."""
+    if is_parquet(path):
+        import pyarrow.parquet as pq
+
+        return pq.read_schema(path).names
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        start = file.read(2**16).decode(errors="replace")
+    return re.split("[,\t]", start.partition("\n")[0].strip()) if re.search(r"\d", start) else None
+
+
+def _is_result(columns: list[str]) -> bool:
+    """Whether these are the columns of scored trials, of thresholds or of a comparison."""
+    names = set(columns)
+    summary = "score" not in names and bool(names & {"threshold", "eer"})
+    return summary or bool(names & {"normalized", "accepted"})

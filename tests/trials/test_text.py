@@ -10,7 +10,8 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.errors import InputError, ScoreFileError
-from bayesnorm.trials import limits, require_both_classes, require_varied_scores
+from bayesnorm.trials import require_both_classes, require_varied_scores
+from bayesnorm.trials.table import MAX_COLUMNS, MAX_LINE_BYTES
 
 HEADER = "model,probe_subject,label,score\n"
 BODY = "José,José,genuine,2.5\nJosé,007,impostor,-0.5\n007,007,genuine,1.25\nNA,1e5,impostor,0.75\n"
@@ -197,8 +198,8 @@ def test_a_probe_may_be_scored_again_after_adaptation(write):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: HEADER + "a" * (limits.LINE_BYTES + 1), "row 2 .* bytes a line"),
-        (lambda: HEADER.strip() + ",x" * limits.COLUMNS + "\n", "20,000 columns"),
+        (lambda: HEADER + "a" * (MAX_LINE_BYTES + 1), "row 2 .* bytes a line"),
+        (lambda: HEADER.strip() + ",x" * MAX_COLUMNS + "\n", "20,000 columns"),
         (lambda: HEADER.strip() + ",x" * 5000 + "\n" * 50_000, "empty rows"),
         (lambda: gzip.compress(b"a,b,impostor,0.5\n" * 2**20) * 200, "100 times its size"),
     ],
@@ -221,6 +222,6 @@ def test_a_workbook_with_a_far_stray_cell_is_refused(tmp_path):
 
 
 def test_too_many_models(monkeypatch):
-    monkeypatch.setattr(limits, "MODELS", 2)
+    monkeypatch.setattr("bayesnorm.trials.cleaning.MAX_MODELS", 2)
     with pytest.raises(InputError, match="2 models"):
         bn.read_scores(pd.DataFrame({"model": list("abc"), "label": 1, "score": 1.0}))
