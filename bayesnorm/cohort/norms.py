@@ -1,4 +1,4 @@
-"""T-, ZT-, S-, H- and D-norm."""
+"""The classical score normalisations: T-, ZT-, S-, H- and D-norm."""
 
 from collections.abc import Mapping
 from numbers import Integral
@@ -126,7 +126,8 @@ def d_norm(
     """Distance normalisation: divide by the symmetric KL distance from model to background.
 
     A GMM far from the background gives log-likelihood ratios of larger size, whoever speaks. D-norm
-    removes that with no impostor data (Ben, Blouet and Bimbot, 2002). It returns as `t_norm` does.
+    removes that with no impostor data (Ben, Blouet and Bimbot, 2002).
+    The result is like that of `t_norm`.
 
     Parameters
     ----------
@@ -152,13 +153,14 @@ def d_norm(
 
 
 def _read(source: Any, distance: bool) -> pd.DataFrame:
-    """Trials in which higher is more genuine."""
+    """Read trials, and negate distances so that higher is more genuine."""
     frame = read_without_spoofs(as_trials, source)
     check_direction(frame, distance=distance)
     return frame.assign(score=-frame["score"]) if distance else frame
 
 
 def _result(frame: pd.DataFrame, scores: Floats, distance: bool) -> pd.DataFrame:
+    """Return the trials with the new `scores`, and with the input's scores as `raw_score`."""
     given = -frame["score"] if distance else frame["score"]
     # An earlier normaliser's column would be judged in place of the new scores.
     frame = frame.drop(columns="normalized", errors="ignore")
@@ -167,6 +169,7 @@ def _result(frame: pd.DataFrame, scores: Floats, distance: bool) -> pd.DataFrame
 
 
 def _by_probe(trials: pd.DataFrame, cohort: pd.DataFrame, top: int | None = None) -> Floats:
+    """T-normalise: standardise each score by its probe's scores against the cohort's models."""
     members = cohort_members(trials, cohort)
     return _standardized(trials, cohort, "cohort_models", ["probe"], members, top)
 
@@ -174,6 +177,7 @@ def _by_probe(trials: pd.DataFrame, cohort: pd.DataFrame, top: int | None = None
 def _by_model(
     trials: pd.DataFrame, cohort: pd.DataFrame, name: str, *keys: str, top: int | None = None
 ) -> Floats:
+    """Z-normalise: standardise each score by its model's scores against the cohort's probes."""
     if "label" in cohort:
         cohort = cohort[~is_genuine(cohort)]
     members = cohort.get("probe_subject", pd.Series(index=cohort.index, dtype=object))
@@ -188,7 +192,7 @@ def _standardized(
     members: pd.Series,
     top: int | None,
 ) -> Floats:
-    """Each score against the cohort scores that share its `keys` and are not its claimant's."""
+    """Standardise each score by the cohort scores that share its `keys`, less its claimant's."""
     if top is not None and not (isinstance(top, Integral) and top >= 2):
         raise InputError(f"top must be a whole number of at least 2, not {top!r}.")
     rows, group, claimant = claimed_rows(trials, cohort, name, keys, members)

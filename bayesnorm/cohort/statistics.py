@@ -1,4 +1,9 @@
-"""Each probe's statistics against a cohort, as columns of the trials."""
+"""Compute each trial's statistics of cohort scores, and attach them to the trials as columns.
+
+A cohort is a set of other people's models or probes, which shows what impostor scores look like. A
+trial's claimant is the owner of its model. The claimant's own cohort scores are left out, so the
+enrolled users can serve as the cohort.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -91,7 +96,7 @@ def attach(
 
 
 def _size(trials: pd.DataFrame, cohort: pd.DataFrame) -> int:
-    """The usual number of cohort rows of these trials' probes, each of which must have some."""
+    """Return the median number of cohort rows for a probe, and refuse a probe with under 2."""
     probes = ids_of(trials, "probe", "trials").categories
     rows = ids_of(cohort, "probe", "cohort_models").value_counts().reindex(probes, fill_value=0)
     if (rows < 2).any():
@@ -103,7 +108,10 @@ def _size(trials: pd.DataFrame, cohort: pd.DataFrame) -> int:
 
 
 def _statistics(rows: pd.DataFrame, probe: Integers, claimant: Integers) -> Floats:
-    """By trial: the count, mean and deviation of the cohort's scores, and their top mean."""
+    """Return the count, mean, standard deviation and top mean of each trial's cohort scores.
+
+    If the claimant is in the cohort, the best of the remaining scores is left out too.
+    """
     count, mean, spread = cohort_moments(rows, probe, claimant)
     # Where users are the cohort, a development impostor's own model is in it and an owner's is not.
     # Left in, it would give away the label, which a real outsider's probe never does.
@@ -122,7 +130,7 @@ def _statistics(rows: pd.DataFrame, probe: Integers, claimant: Integers) -> Floa
 
 
 def _shared_systems(trials: Any, cohort: Any) -> tuple[str, ...]:
-    """The columns of numbers that both tables have, and that vary over one probe's cohort."""
+    """Guess the systems: numeric columns of both tables that vary over one probe's cohort."""
     if not (isinstance(trials, pd.DataFrame) and isinstance(cohort, pd.DataFrame)):
         if len(candidates := tuple(read_systems(cohort, labelled=False))) == 1:
             return ONE_SYSTEM
@@ -156,7 +164,7 @@ def read_without_spoofs(read: Callable[..., pd.DataFrame], *arguments: Any) -> p
 
 
 def cohort_members(trials: pd.DataFrame, cohort: pd.DataFrame) -> pd.Series:
-    """The owner of each row's cohort model."""
+    """Return the person who owns the model in each row of the cohort."""
     # Only the claim may decide who is left out. Who gave the probe is unknown at test time.
     owners = model_owners(cohort.drop(columns="label", errors="ignore"))
     owners.update(model_owners(trials))
@@ -166,7 +174,11 @@ def cohort_members(trials: pd.DataFrame, cohort: pd.DataFrame) -> pd.Series:
 def claimed_rows(
     trials: pd.DataFrame, cohort: pd.DataFrame, name: str, keys: list[str], members: pd.Series
 ) -> tuple[pd.DataFrame, Integers, Integers]:
-    """The arguments of `cohort_moments`, where a group is one value of each of the `keys`."""
+    """Return the `cohort`, `group` and `claimant` that `cohort_moments` takes.
+
+    A trial and a cohort row are in the same group if they agree in all the `keys` columns.
+    `members` has the person behind each cohort row, and `name` is the cohort's name in errors.
+    """
     group, cohort_group = np.zeros(len(trials), np.int64), np.zeros(len(cohort), np.int64)
     for key in keys:
         ours = ids_of(trials, key, "trials")
@@ -182,6 +194,7 @@ def claimed_rows(
 
 
 def ids_of(frame: pd.DataFrame, column: str, name: str) -> pd.Categorical:
+    """Return a column of ids that must be complete. `name` is the frame's name in errors."""
     if column not in frame or frame[column].isna().any():
         raise InputError(
             f"Every row of {name} needs a {column!r}, to match trials with the cohort."
@@ -190,19 +203,19 @@ def ids_of(frame: pd.DataFrame, column: str, name: str) -> pd.Categorical:
 
 
 def top_count(cohort: Any) -> Any:
-    """How many of so many cohort scores count as the top ones."""
+    """Return how many scores of a cohort of this size are the top ones: a tenth, from 2 to 300."""
     return np.minimum(np.clip(cohort // 10, 2, 300), cohort)
 
 
 def cohort_moments(
     cohort: pd.DataFrame, group: Integers, claimant: Integers, top: int | None = None
 ) -> tuple[Integers, Floats, Floats]:
-    """Each trial's count, mean and standard deviation of cohort scores.
+    """Return the count, mean and standard deviation of each trial's cohort scores.
 
     Parameters
     ----------
     cohort : DataFrame
-        `group` and `person` as whole numbers, and `score`. A `person` of -1 is nobody's claimant.
+        `group` and `person` as whole numbers, and `score`. A negative `person` claims no trial.
     group, claimant : array
         For each trial, the group that it takes its scores from, and whose scores it leaves out.
     top : int, optional
@@ -239,9 +252,9 @@ def cohort_moments(
 
 
 def _usable(spread: Floats, cohort: pd.DataFrame) -> Floats:
-    """Equal scores say nothing of the spread, so they borrow the cohort's typical one.
+    """Replace a spread of zero, from equal scores, with the cohort's typical spread.
 
-    A tiny floor would instead turn the slightest excess over them into a certain accept.
+    A tiny floor would instead turn the slightest excess over those scores into a certain accept.
     """
     scores = cohort["score"]
     if scores.min() == scores.max():

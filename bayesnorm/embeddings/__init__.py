@@ -1,1 +1,1 @@
-"""From embeddings to scored trials."""
+"""Make scored trials from embeddings, the vectors that a matcher computes for its samples."""

@@ -1,4 +1,4 @@
-"""The way in: embeddings and subjects become trials."""
+"""Decide which samples are compared with which, and score those pairs as trials."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -93,10 +93,11 @@ def score_embeddings(
 
 @dataclass(frozen=True)
 class Pairing:
-    """Every model against every probe, or each distinct pair if they are the same, or a list.
+    """The pairs of models and probes that are to be scored.
 
-    The samples have ids, and their vectors are as `metric` has prepared them. `listed` has a row
-    for each trial, with `model` and `probe` as row numbers of the samples.
+    These are the rows of `listed`, whose `model` and `probe` are row numbers of the samples. With
+    no list, every model meets every probe, and if `models` is `probes`, each distinct pair meets
+    once. The samples must have ids, and vectors from `metric.prepared`.
     """
 
     metric: Metric
@@ -112,7 +113,7 @@ class Pairing:
         return count * (count - 1) // 2 if self.models is self.probes else count * len(self.probes)
 
     def trials(self) -> pd.DataFrame:
-        """All the trials as one table."""
+        """Score all the pairs, and return them as one frame of trials."""
         remedy = "List fewer, or write them to a file in blocks with `bayesnorm pairs -o`."
         require_within("The set of pairs", "trials at once", len(self), MAX_TRIALS_AT_ONCE, remedy)
         narrow = np.min_scalar_type(max(len(self.models), len(self.probes)))
@@ -124,11 +125,11 @@ class Pairing:
         return self._table(model, probe, score)
 
     def batches(self) -> Iterator[pd.DataFrame]:
-        """The same trials, a few million at a time."""
+        """Yield the same trials as `trials`, a few million at a time."""
         return (self._table(*part) for part in self._scored())
 
     def against_cohort(self) -> "Pairing":
-        """The same models with the cohort as their probes: the scores that enrolment takes."""
+        """Pair the models with the cohort as their probes, which gives the scores for enrolment."""
         if self.cohort is None:
             raise InputError("Scores against a cohort need --cohort or --cohort-share.")
         return Pairing(self.metric, self.models, self.cohort.named())
@@ -183,7 +184,7 @@ class Pairing:
 
     @cached_property
     def _columns(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What a trial takes from its model, and from its probe: one value for each sample."""
+        """The columns that trials take from their model and their probe, with a row a sample."""
         of_models, of_probes = _described(self.models, "model"), _described(self.probes, "probe")
         if self.cohort is not None:
             cohort = self.cohort.vectors
@@ -196,7 +197,7 @@ class Pairing:
         return of_models, of_probes
 
     def _top_means(self, cohort: np.ndarray) -> np.ndarray:
-        """The one statistic that takes a product with the whole cohort, for the probes in use."""
+        """Compute `cohort_top` for the probes in use alone, since it needs every cohort score."""
         used = ~np.isnan(self.probes.vectors).any(axis=1)
         if self.listed is not None:
             used &= np.bincount(self.listed["probe"], minlength=len(used)) > 0
@@ -214,7 +215,7 @@ def pair_up(
     probes: Samples | None = None,
     cohort: Samples | None = None,
 ) -> Pairing:
-    """The plan of `score_embeddings`, before any score is computed."""
+    """Choose the pairs that `score_embeddings` scores, without scoring them yet."""
     for name, other in (("probes", probes), ("cohort", cohort)):
         if other is not None and other.vectors.shape[1] != samples.vectors.shape[1]:
             raise InputError(
@@ -242,6 +243,7 @@ def pair_up(
 
 
 def _usable_cohort(cohort: Samples, *sides: Samples) -> Samples:
+    """Refuse a cohort that shares people with the trials, and drop its failures to acquire."""
     for side in sides:
         if cohort.subjects is not None and side.subjects is not None:
             shared = cohort.subjects[codes_among(cohort.subjects, side.subjects) >= 0]
@@ -257,7 +259,7 @@ def _usable_cohort(cohort: Samples, *sides: Samples) -> Samples:
 
 
 def _located(pairs: pd.DataFrame, models: Samples, probes: Samples) -> pd.DataFrame:
-    """The list with row numbers for its ids, and without the rows that reading would set aside."""
+    """Replace a trial list's ids with row numbers, and set aside spoofs and self-comparisons."""
     rows: dict[str, Any] = {}
     for side, samples in (("model", models), ("probe", probes)):
         ids: Any = samples.ids
@@ -280,6 +282,7 @@ def _located(pairs: pd.DataFrame, models: Samples, probes: Samples) -> pd.DataFr
 
 
 def _described(samples: Samples, side: str) -> dict[str, Any]:
+    """Return the samples' ids and columns, named for the "model" or the "probe" of a trial."""
     columns = {side: samples.ids}
     if samples.subjects is not None:
         columns[f"{side}_subject"] = samples.subjects

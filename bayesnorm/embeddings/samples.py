@@ -1,4 +1,4 @@
-"""Embeddings with what is known of each sample: its id, its subject and any other columns."""
+"""Read embeddings, together with each sample's id, subject and other columns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from bayesnorm.trials.sources import existing_path, is_numpy_file, read_arrays, 
 from bayesnorm.trials.table import is_path
 from bayesnorm.trials.text import read_text
 
-# Folded names, the most telling first.
+# The folded names of each column. If there are several of them, the first in this list wins.
 _NAMES = {
     "subjects": "subject subjects subjectid speaker speakers speakerid spk person identity label "
     "labels y",
@@ -27,7 +27,7 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Samples:
-    """One row of `vectors` for each sample. A row with a NaN is a failure to acquire."""
+    """A set of samples, one to a row of `vectors`. A row with a NaN is a failure to acquire."""
 
     vectors: np.ndarray
     ids: pd.Categorical | None
@@ -48,7 +48,7 @@ class Samples:
         return type(self)(self.vectors[rows], ids, subjects, columns)
 
     def people(self, need: str) -> pd.Categorical:
-        """The subjects, without which `need` cannot be met."""
+        """Return the subjects, or raise an error which says that `need` requires them."""
         if self.subjects is None:
             raise InputError(
                 f"{need} needs each sample's subject. Pass subjects (--subjects FILE)."
@@ -56,11 +56,11 @@ class Samples:
         return self.subjects
 
     def numbered(self) -> Self:
-        """With row numbers for ids, if there are none."""
+        """Use the row numbers as ids, if there are no ids."""
         return self if self.ids is not None else replace(self, ids=as_ids(np.arange(len(self))))
 
     def named(self) -> Self:
-        """With ids such as `ann/3f9a0c1d2e4b`, from a hash of the vector, if there are none.
+        """Make ids such as `ann/3f9a0c1d2e4b` from a hash of each vector, if there are no ids.
 
         Row numbers would recur in another set, whose samples would then pass for enrolled models.
         """
@@ -75,7 +75,7 @@ class Samples:
         return replace(self, ids=as_ids(names.mask(copies > 0, names + "-" + copies.astype(str))))
 
     def enrolling(self, enroll: int | Flags) -> Flags:
-        """The rows that `enroll` picks: each subject's first so many, or those that it flags."""
+        """Flag the samples to enrol: each subject's first `enroll`, or those that it flags."""
         subjects = self.people("Enrolment")
         if np.ndim(enroll) == 0:
             usable = pd.Series(~np.isnan(self.vectors).any(axis=1))
@@ -89,7 +89,7 @@ class Samples:
         return flags
 
     def averaged(self) -> Self:
-        """One sample for each subject: the mean vector, mean numbers, and the first of any text."""
+        """Merge each subject's samples: average the vectors and numbers, keep the first text."""
         subjects = compact(self.people("Enrolment"))
         vectors = pd.DataFrame(self.vectors).groupby(subjects.codes).mean().to_numpy()
         how = {n: "mean" if c.dtype.kind in "iuf" else "first" for n, c in self.columns.items()}
@@ -100,7 +100,7 @@ class Samples:
         return type(self)(vectors, names, names, columns)
 
     def split(self, shares: list[float], seed: int) -> list[Self]:
-        """The samples of random, disjoint sets of people: one set for each share, then the rest."""
+        """Split the people at random into one set for each share, and a last one for the rest."""
         subjects = compact(self.people("A split into other people"))
         count = len(subjects.categories)
         ends = np.round(np.cumsum(shares) * count)
@@ -118,7 +118,7 @@ def as_samples(
     columns: Any = None,
     encoding: str = "utf-8",
 ) -> Samples:
-    """The arguments of `score_embeddings` that describe one set of samples, checked."""
+    """Read and check one set of samples, given as `score_embeddings` takes it."""
     if isinstance(embeddings, Samples):
         return embeddings
     vectors, given = _vectors_and_columns(embeddings)
@@ -150,6 +150,7 @@ def as_samples(
 
 
 def _vectors_and_columns(source: Any) -> tuple[Any, dict[str, Any]]:
+    """Separate the array of vectors in a source from the columns stored beside it."""
     where = str(source) if is_path(source) else "The embeddings"
     if is_path(source):
         if not is_numpy_file(path := existing_path(source)):
@@ -184,17 +185,19 @@ def _as_vectors(values: Any) -> np.ndarray:
 
 
 def _name_for(role: str, names: Any) -> str | None:
+    """Return the one of `names` that holds the "subjects" or the "ids", if there is one."""
     by_fold = {fold(name): name for name in names}
     return next((by_fold[alias] for alias in _NAMES[role].split() if alias in by_fold), None)
 
 
 def _as_read(table: Any, name: str) -> Any:
+    """Return a column of a table of samples. Ids stay text, and others may become numbers."""
     is_id = name in [_name_for(role, table.names) for role in _NAMES]
     return (table.cells[name] if is_id else other_column(table, name)).array
 
 
 def _read_list(given: FilePath, count: int, role: str, encoding: str) -> Any:
-    """The values of a .npy file, or the lines of a text file, under a header or not."""
+    """Read the values of a .npy file, or the lines of a text file that may have a header."""
     path = existing_path(given)
     if is_numpy_file(path):
         return next(iter(read_arrays(path, str(given)).values()))

@@ -1,4 +1,4 @@
-"""Cosine similarity and Euclidean distance: of listed pairs, of all pairs, and against a cohort."""
+"""Compute cosine similarities and Euclidean distances, in blocks of bounded size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ BLOCK_SCORES = 2**21
 
 
 def blocks(rows: int, width: int, cells: int | None = None) -> Iterator[slice]:
-    """Slices of `rows` rows, each with about `cells` cells."""
+    """Cut `rows` rows of `width` cells into slices of about `cells` cells each."""
     step = max((cells or BLOCK_SCORES) // max(width, 1), 1)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A way to compare vectors, which its other methods take as `prepared` returns them."""
+    """The cosine or the Euclidean distance. Vectors must pass through `prepared` first."""
 
     name: str
 
@@ -33,14 +33,14 @@ class Metric:
         return self.name == "euclidean"
 
     def prepared(self, vectors: np.ndarray) -> np.ndarray:
-        """Unit vectors for the cosine, of which a zero vector has none: it becomes NaN."""
+        """Scale vectors to unit length for the cosine. A zero vector then becomes NaN."""
         if self.distance:  # in float32, a short distance would be lost in the squares' rounding
             return vectors.astype(np.float64, copy=False)
         length = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
         return vectors / np.where(length > 0, length, np.nan).astype(vectors.dtype)[:, None]
 
     def matrix(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Every row of `left` against every row of `right`."""
+        """Score every row of `left` against every row of `right`."""
         scores = left @ right.T
         if self.distance:
             scores *= -2
@@ -52,7 +52,7 @@ class Metric:
     def paired(
         self, left: np.ndarray, right: np.ndarray, rows: Integers, others: Integers
     ) -> Floats:
-        """`left[rows]` against `right[others]`, in blocks that stay in the processor's cache."""
+        """Score `left[rows]` against `right[others]`, in blocks that fit the processor's cache."""
         scores = np.empty(len(rows))
         for block in blocks(len(rows), left.shape[1], 2**16):
             first, second = left.take(rows[block], axis=0), right.take(others[block], axis=0)
@@ -62,7 +62,7 @@ class Metric:
         return scores
 
     def moments(self, vectors: np.ndarray, cohort: np.ndarray) -> Floats:
-        """The mean and the standard deviation of each vector's scores against the cohort."""
+        """Return the mean and standard deviation of each vector's scores against the cohort."""
         found = np.empty((2, len(vectors)))
         if self.distance:
             for block in blocks(len(vectors), len(cohort)):
@@ -79,7 +79,7 @@ class Metric:
         return found
 
     def top_mean(self, vectors: np.ndarray, cohort: np.ndarray, top: int) -> Floats:
-        """The mean of each vector's `top` best scores against the cohort."""
+        """Return the mean of each vector's `top` best scores against the cohort."""
         if not self.distance:
             vectors, cohort = (x.astype(np.float32, copy=False) for x in (vectors, cohort))
         found, best = np.empty(len(vectors)), np.s_[:top] if self.distance else np.s_[-top:]

@@ -1,4 +1,13 @@
-"""Trials: reading them from files and frames, checking them, and writing tables."""
+"""Read trials from files and frames, check them, and write tables.
+
+A trial is one comparison of a probe with an enrolled model. `as_trials` turns any source of trials
+into a clean frame, and defines that term. Reading takes four steps:
+
+- `sources` and `text` load a file or an object as a `Table`, whose cells have no meaning yet.
+- `layouts` names the table's columns, and `columns` finds and converts those that trials need.
+- `labels` takes labels and subjects from keys and ids, where the scores have none.
+- `cleaning` joins the tables, sets some rows aside, and has `checks` refuse contradictions.
+"""
 
 from bayesnorm.trials.checks import (
     check_direction,

@@ -1,4 +1,7 @@
-"""Pairing labelled inputs, such as Series and DataArrays, by their labels and never by position."""
+"""Pair pandas and xarray inputs by their index or coordinates, never by position.
+
+In this module a label is an entry of an index, and not the class of a trial.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +17,7 @@ _ADVICE = "Give them the same labels, or pass plain arrays (.to_numpy()) to pair
 
 
 def paired_by_label(*arguments: Any) -> list[Any]:
-    """The arguments, with every labelled one in the order and shape of the first labelled one.
+    """Put every labelled argument in the order and shape of the first labelled one.
 
     Series are matched on their index, DataArrays on their dimensions and coordinates, and anything
     beside a leading DataFrame on its rows or its columns.
@@ -36,7 +39,7 @@ def paired_by_label(*arguments: Any) -> list[Any]:
 
 
 def aligned(columns: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The columns of one table, paired by label and then stripped of their labels."""
+    """Pair the columns of one table by label, and return them as plain arrays."""
     names = sorted(columns, key=lambda name: -getattr(columns[name], "ndim", 0))
     lengths = {len(values) for values in columns.values() if _index_of(values) is not None}
     if len(lengths) > 1 and getattr(columns[names[0]], "ndim", 0) == 1:
@@ -48,6 +51,11 @@ def aligned(columns: Mapping[Any, Any]) -> dict[Any, Any]:
 def align_scores(
     scoring: Any, trials: pd.DataFrame, source: Any, rows: Integers, count: int
 ) -> Floats:
+    """Return one score of `scoring`, as `with_scores` takes it, for each of the `trials`.
+
+    The trials were read from `source`, which has `count` rows, and `rows` are their positions
+    there.
+    """
     if isinstance(scoring, str):
         if scoring not in trials:
             raise InputError(f"The trials have no column {scoring!r}, only {some(trials, 10)}.")
@@ -63,6 +71,7 @@ def align_scores(
 
 
 def _by_label(labels: pd.Index, trials: pd.DataFrame, source: Any, rows: Integers) -> Integers:
+    """Find the position of each trial among the labels of a Series of scores."""
     is_frame = isinstance(source, pd.DataFrame)
     if is_frame and labels.equals(source.index):
         return rows
@@ -89,7 +98,7 @@ def _is_data_array(values: object) -> bool:
 
 
 def _look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
-    """Where each of `wanted` stands among `labels`, which must hold each of them once."""
+    """Find the position of each of `wanted` in `labels`, which must hold each of them once."""
     if not labels.is_unique:
         repeated = some(labels[labels.duplicated()], 3)
         raise InputError(f"The inputs cannot be aligned: the label {repeated} repeats. {_ADVICE}")
@@ -101,7 +110,7 @@ def _look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
 
 
 def _as_id_index(columns: pd.DataFrame) -> pd.MultiIndex:
-    """Rows of ids as labels, in which 7 and "7" are the same."""
+    """Turn columns of ids into an index in which 7 and "7" are the same."""
     return pd.MultiIndex.from_arrays([as_ids(columns[name], missing_ok=True) for name in columns])
 
 
@@ -141,7 +150,7 @@ def _broadcast(arrays: list[Any]) -> tuple[Any, ...]:
 
 
 def _along_a_side(values: Any, table: pd.DataFrame) -> Any:
-    """`values` shaped for the rows or the columns of `table`, whichever their labels match."""
+    """Shape `values` to broadcast along the side of `table` whose labels they have."""
     if isinstance(values, pd.DataFrame):
         values = values.iloc[_rows_for(values.index, table.index)]
         one = values.shape[1] == 1

@@ -1,4 +1,8 @@
-"""Checks on a whole set of trials, for the callers that need them."""
+"""Checks on a whole set of trials.
+
+Reading runs `require_consistent` on all labelled trials. The checks of classes, variation and
+direction are left to the callers that need them.
+"""
 
 from collections.abc import Sequence
 
@@ -13,7 +17,8 @@ from bayesnorm.trials.options import ID_COLUMNS, Options
 from bayesnorm.trials.table import IN_MEMORY, Table, locate, quote, row_error
 from bayesnorm.trials.values import GENUINE, IMPOSTOR, UNKNOWN
 
-# A probe may be numbered within its subject or session, and be scored again after adaptation.
+# A trial repeats another if they agree in all these columns. Model and probe are not enough: probes
+# may be numbered within a subject or session, and be scored again after adaptation.
 IDENTITY = (
     "model",
     "probe",
@@ -30,7 +35,7 @@ _OTHER_INSTANCE = "other_instance"
 
 
 def is_genuine(trials: pd.DataFrame) -> Flags:
-    """Which rows of a frame from `as_trials` are genuine."""
+    """Tell which rows of a clean frame are genuine trials."""
     return trials["label"].array.codes == GENUINE
 
 
@@ -56,16 +61,16 @@ def require_varied_scores(trials: pd.DataFrame) -> None:
 
 
 def check_direction(trials: pd.DataFrame, *, distance: bool = False) -> None:
-    """Raise `OrientationError` if the trials say that `distance` is wrong.
+    """Raise `OrientationError` if the trials contradict `distance`.
 
-    Labels say so where they can. Where they cannot, as with impostor trials alone, a score column
-    that was named like `distance` does.
+    The labels decide where they can. Where they cannot, as with impostor trials alone, a score
+    column with a name like "distance" is refused unless `distance` is true.
     """
     scores = trials["score"].to_numpy()
     codes = trials["label"].array.codes if "label" in trials else np.full(len(scores), UNKNOWN)
     genuine, impostor = scores[codes == GENUINE], scores[codes == IMPOSTOR]
     check_orientation(genuine=genuine, impostor=impostor, distance=distance)
-    # Distances with no value above zero have been negated since they were read.
+    # A column of distances with no value above zero was negated after it was read.
     if distance or not names_distances(name := score_column(trials)) or not (scores > 0).any():
         return
     chance, standard_error = _chance_of_winning(genuine, impostor)
@@ -99,7 +104,7 @@ def check_orientation(*, genuine: Floats, impostor: Floats, distance: bool = Fal
 
 
 def _chance_of_winning(first: Floats, second: Floats) -> tuple[float, float]:
-    """Mann and Whitney's P(first > second), and its standard error if the two are alike."""
+    """Return Mann and Whitney's P(first > second), and its standard error under the null."""
     first, second = np.sort(first[~np.isnan(first)]), np.sort(second[~np.isnan(second)])
     pairs = len(first) * len(second)
     if not pairs:
@@ -115,6 +120,11 @@ def _source(trials: pd.DataFrame) -> str:
 
 
 def require_consistent(trials: pd.DataFrame, tables: Sequence[Table], options: Options) -> None:
+    """Raise if the ids and labels of the trials contradict each other.
+
+    The index of `trials` is their position in `tables`. The frame is changed in place: id columns
+    that are wholly empty are dropped, and `other_instance` or `enrolment` may be added.
+    """
     _require_impostors_ids(trials, tables)
     if "model_subject" in trials and "site" not in trials:
         _require_one_owner(trials, tables)
@@ -161,6 +171,7 @@ def _require_one_owner(trials: pd.DataFrame, tables: Sequence[Table]) -> None:
 def _require_labels_match_subjects(
     trials: pd.DataFrame, tables: Sequence[Table], options: Options
 ) -> None:
+    """Raise unless the genuine trials are just those whose probe is from the model's owner."""
     same, comparable = same_subject(trials)
     if not comparable:
         return
@@ -169,7 +180,7 @@ def _require_labels_match_subjects(
     known = (trials[owner].array.codes >= 0) & (trials["probe_subject"].array.codes >= 0)
     wrong = (same != genuine) & known
     if options.other_instances:
-        # As a column, the permission travels with the trials, into a file and through every check.
+        # The column lets these trials pass when they are read again without the option.
         trials[_OTHER_INSTANCE] = wrong & same
     if _OTHER_INSTANCE in trials:
         wrong &= ~(same & trials[_OTHER_INSTANCE].astype(str).str.lower().eq("true").to_numpy())
@@ -187,7 +198,7 @@ def _require_labels_match_subjects(
 
 
 def _require_claims_on_clients(trials: pd.DataFrame, table: Table) -> None:
-    """Raise if the two id columns of an XM2VTS file are in the order that some loaders use."""
+    """Raise if the id columns of an XM2VTS file seem swapped, as some loaders have them."""
     genuine = is_genuine(trials)
     clients, impostors = trials["model"][genuine].unique().tolist(), trials[~genuine]
     if (
@@ -238,13 +249,15 @@ def require_no_repeats(trials: pd.DataFrame, tables: Sequence[Table]) -> None:
 
 
 def _identities(trials: pd.DataFrame) -> Integers:
+    """Number the trials, so that two have the same number only if one repeats the other."""
     return row_codes([trials[name].array for name in IDENTITY if name in trials])
 
 
 def same_subject(trials: pd.DataFrame) -> tuple[Flags, bool]:
-    """Where the probe's subject owns the model, and whether the ids can tell.
+    """Tell which probes come from their model's owner, and whether the ids can show that at all.
 
-    Model ids that never occur as a subject name templates, and say nothing about their owners.
+    They cannot if there is no `model_subject` and no model id occurs as a `probe_subject`. The
+    model ids then name templates, and say nothing about their owners.
     """
     owners, subjects = trials[_owner(trials)].array, trials["probe_subject"].array
     as_owner = codes_among(subjects, owners)
@@ -256,6 +269,7 @@ def _owner(trials: pd.DataFrame) -> str:
 
 
 def describe_trial(trials: pd.DataFrame, row: int) -> str:
+    """Name the trial in a row by its model and probe, for a message."""
     trial = trials.iloc[row]
     model = trial.get("enrolment", trial["model"])
     return f"the trial of model {quote(model)} and probe {quote(trial['probe'])}"

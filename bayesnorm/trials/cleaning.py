@@ -1,4 +1,4 @@
-"""From tables to one validated frame of trials."""
+"""Join tables of scores and keys into one clean frame."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -34,11 +34,15 @@ from bayesnorm.trials.values import UNKNOWN, as_labels
 def clean(
     tables: Sequence[Table], keys: Sequence[Table], options: Options, *, labelled: bool
 ) -> pd.DataFrame:
-    """The trials in `tables`, indexed by their position there. Unless `labelled`, all are kept."""
+    """Return the trials in `tables` as a clean frame, but indexed by their position there.
+
+    Scores that the `keys` do not list are set aside. If `labelled`, so are spoofs and comparisons
+    of a sample with itself, and the remaining trials are checked for contradictions.
+    """
     frames = [typed_frame(table, options, labelled=labelled) for table in tables]
     score_column = _score_column(frames, tables)
     _require_alike(frames, tables, options)
-    # Until the rows are settled, labels are integer codes.
+    # Labels stay integer codes until the spoofs, which have a code of their own, are set aside.
     trials = _with_key(_stack(frames), tables, keys, options, labelled=labelled)
     set_aside: Counter[str] = Counter()
     for table in tables:
@@ -76,7 +80,7 @@ def clean(
 
 
 def clean_pairs(tables: Sequence[Table], options: Options) -> pd.DataFrame:
-    """The rows of a trial list. Its labels, if it has any, stay codes."""
+    """Return the rows of a trial list, which has no scores. Any labels stay integer codes."""
     pairs = _stack([typed_frame(table, options, labelled=True, key=True) for table in tables])
     if "probe" not in pairs:
         raise missing_column(tables[0], "probe")
@@ -86,7 +90,7 @@ def clean_pairs(tables: Sequence[Table], options: Options) -> pd.DataFrame:
 
 
 def _score_column(frames: list[pd.DataFrame], tables: Sequence[Table]) -> str:
-    """The most telling of the names that the tables give their scores."""
+    """Choose one of the tables' names for their scores, preferring one that gives their scale."""
     names = [frame.attrs.pop(SCORE_COLUMN) for frame in frames]
     telling = max(names, key=lambda name: bool(names_distances(name) or ratio_scale(name)))
     for name, table in zip(names, tables, strict=True):
@@ -99,7 +103,7 @@ def _score_column(frames: list[pd.DataFrame], tables: Sequence[Table]) -> str:
 
 
 def _require_alike(frames: list[pd.DataFrame], tables: Sequence[Table], options: Options) -> None:
-    """Deal with columns that only some tables have, where empty cells would mislead."""
+    """Refuse or drop a `model` or `normalized` column that only some of the tables have."""
     for name in ("model", "normalized"):
         lacking = [table for frame, table in zip(frames, tables, strict=True) if name not in frame]
         if not 0 < len(lacking) < len(tables):
@@ -124,6 +128,7 @@ def _with_key(
     *,
     labelled: bool,
 ) -> pd.DataFrame:
+    """Add the key's columns to the trials, by ids or by row as `options` say."""
     if options.by_row and not keys:
         raise InputError("--by-row needs the list that the scores follow. Pass it with --key.")
     if not keys or not (labelled or options.by_row):
@@ -144,11 +149,13 @@ def _with_key(
 
 
 def _without(trials: pd.DataFrame, rows: Flags, reason: str, counts: Counter[str]) -> pd.DataFrame:
+    """Drop the flagged rows, and add their number to `counts` under `reason`."""
     counts[reason] += (count := int(np.count_nonzero(rows)))
     return trials.take(np.flatnonzero(~rows)) if count else trials
 
 
 def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Concatenate frames whose columns, and whose categories of ids, may differ."""
     if len(frames) == 1:
         return frames[0]
     names = list(dict.fromkeys(name for frame in frames for name in frame))

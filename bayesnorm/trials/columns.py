@@ -1,4 +1,8 @@
-"""Which column of a table holds what, going by its name."""
+"""Find out from their names which columns of a table hold what, and convert them.
+
+A role is the standard name of a trial column, such as "model", "label" or "score". Names are
+compared after `fold`, so case, spaces and punctuation do not matter.
+"""
 
 import re
 from typing import Any
@@ -19,7 +23,7 @@ from bayesnorm.trials.values import (
     read_numbers,
 )
 
-# Folded names, the most telling first.
+# The folded names of each role. If a table has several of them, the first in this list wins.
 _ALIASES = {
     "model": "model modelid bioreftemplateid biorefreferenceid claimedid claimed claimedidentity "
     "enrol enroll enrolid enrollid enrollment reference referenceid ref reffile template "
@@ -43,9 +47,9 @@ _SCORE_NAMES = ("score", "scores", "sc", "llr", "similarity", "cosine", "distanc
 _RATIO_NAMES = ("lr", "likelihoodratio", "loglr", "lnlr", "log10lr", "loglikelihoodratio")
 _ROLES = {alias: role for role, names in _ALIASES.items() for alias in names.split()}
 
-SCORE_COLUMN = "score_column"  # the key in `attrs` under which reading records the name
+SCORE_COLUMN = "score_column"  # the key in `attrs` for the scores' name in their source
 _DISTANCE = r"distance|dissimilar|euclid|hamming|manhattan|^dist(?![a-z])|dists?$|^l[12]$"
-_TURNED = r"^neg|^inv|minus|(?<!dis)similar"
+_NOT_DISTANCE = r"^neg|^inv|minus|(?<!dis)similar"
 _RATIO = r"(?:lr|likelihoodratio)s?"
 _SCALES = {
     "log10": rf"log10l?{_RATIO}|l{_RATIO}(?:log)?10$|^{_RATIO}log10$",
@@ -56,12 +60,12 @@ _ROUNDED_ID = r"\d\.\d+[eE]\+(?:1[1-9]|[2-9]\d)"  # how spreadsheets and floats 
 
 
 def fold(name: str) -> str:
-    """A column name without its case, spaces and punctuation."""
+    """Strip a column name of its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def role_of(name: str, options: Options) -> str | None:
-    """The trial column that a name suggests."""
+    """Return the role that a column's name suggests, if there is one."""
     folded = fold(name)
     for role, own in options.named.items():
         if own and folded == fold(own):
@@ -72,7 +76,7 @@ def role_of(name: str, options: Options) -> str | None:
 
 
 def find_columns(table: Table, options: Options) -> dict[str, str]:
-    """The table's column for each trial column that it has, apart from the score."""
+    """Map each role that the table has, apart from the score, to the name of its column."""
     named = {role: _find(table, own) for role, own in options.named.items() if own}
     found = {role: name for role, name in named.items() if name is not None}
     taken = [*found.values(), *find_systems(table, options).values()]
@@ -89,7 +93,7 @@ def find_columns(table: Table, options: Options) -> dict[str, str]:
 
 
 def find_systems(table: Table, options: Options) -> dict[str, str]:
-    """The table's column for each of `options.systems` that it has."""
+    """Map each of `options.systems` that the table has to the name of its column."""
     found = {system: _find(table, system) for system in options.systems or ()}
     return {system: name for system, name in found.items() if name is not None}
 
@@ -102,7 +106,7 @@ def require_named_columns(tables: list[Table], options: Options) -> None:
 
 
 def score_columns(table: Table, options: Options) -> list[str]:
-    """The columns that could be one system's scores."""
+    """List the columns that could hold a system's scores."""
     if options.systems:
         return list(find_systems(table, options).values())
     if own := options.named.get("score"):
@@ -114,7 +118,7 @@ def score_columns(table: Table, options: Options) -> list[str]:
 
 
 def choose_score(table: Table, options: Options) -> str:
-    """The one score column, or an error that names the candidates."""
+    """Return the name of the one score column, or raise an error that lists the candidates."""
     if options.systems:
         systems = find_systems(table, options)
         return systems.get("score") or _require(table, next(iter(systems or options.systems)))
@@ -142,7 +146,7 @@ def choose_score(table: Table, options: Options) -> str:
 
 
 def has_no_ids(table: Table, options: Options) -> bool:
-    """Whether a table with no model column is a bare list, and not one with ids of unknown name."""
+    """Tell whether a table with no model column has no ids, rather than ids under unknown names."""
     if options.named.get("model") == "" or not options.require_model:
         return True
     if find_columns(table, options).keys() & set(ID_COLUMNS):
@@ -160,6 +164,7 @@ def missing_column(table: Table, role: str) -> Exception:
 
 
 def _unclaimed(table: Table, options: Options) -> list[str]:
+    """List the named columns that have no role, or that may be scores."""
     claimed = find_columns(table, options).values()
     return [name for name in table.names if name not in claimed and fold(name)]
 
@@ -185,23 +190,28 @@ def _require(table: Table, wanted: str) -> str:
 
 
 def score_column(trials: pd.DataFrame) -> str:
-    """What the source of the trials called their scores."""
+    """Return the name that the scores of a clean frame had in their source."""
     return trials.attrs.get(SCORE_COLUMN, "score")
 
 
 def names_distances(name: str) -> bool:
-    return bool(re.search(_DISTANCE, fold(name)) and not re.search(_TURNED, fold(name)))
+    """Tell whether a column's name says that it holds distances."""
+    return bool(re.search(_DISTANCE, fold(name)) and not re.search(_NOT_DISTANCE, fold(name)))
 
 
 def ratio_scale(name: str) -> str | None:
-    """ "ln", "log10" or "plain", if the name is that of likelihood ratios."""
+    """Return "ln", "log10" or "plain" if a column's name says that it holds likelihood ratios."""
     return next((scale for scale, words in _SCALES.items() if re.search(words, fold(name))), None)
 
 
 def typed_frame(
     table: Table, options: Options, *, labelled: bool, key: bool = False
 ) -> pd.DataFrame:
-    """The table's rows, with labels as codes. Only a table with no ids at all has no `model`."""
+    """Return the table as a frame in which columns with a role have its name and type.
+
+    Ids become Categoricals, numbers floats and labels integer codes. A `key` needs no scores. The
+    `model` column may be absent only if the table has no ids, or is joined to a key by row.
+    """
     found = find_columns(table, options)
     if "model" not in found and not options.by_row and (key or not has_no_ids(table, options)):
         raise missing_column(table, "model")
@@ -224,7 +234,7 @@ def typed_frame(
         own |= {s: _numbers(table, name, "score", options) for s in systems if systems[s] == name}
         if own:
             columns |= own
-        elif not (systems and name == "score"):  # which an earlier reading copied from a system
+        elif not (systems and name == "score"):  # an earlier reading's copy of a system
             columns[f"{name}_original" if name in COLUMNS else name] = other_column(table, name)
     if systems and "score" in (options.systems or ()) and "score" not in systems:
         columns["score"] = np.full(len(table.cells), np.nan)  # no other system may stand in for it
@@ -282,7 +292,7 @@ def _ids(table: Table, name: str) -> pd.Categorical:
 
 
 def other_column(table: Table, name: str) -> Any:
-    """A column that means nothing to us. In a text file it becomes numbers if nothing is lost."""
+    """Return a column that has no role. Text from a file becomes numbers if nothing is lost."""
     column = table.cells[name]
     if not is_arrow(column):
         return column

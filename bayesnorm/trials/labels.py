@@ -1,4 +1,9 @@
-"""Trials by their ids: finding repeats, and joining a key to its scores."""
+"""Give trials their labels and subjects, and find the trials that belong to neither class.
+
+A key is a table that lists trials with their labels, apart from the scores. The frames here are not
+yet clean: their labels are integer codes, and their index is their position in the tables that they
+came from, so that an error can name the file and row.
+"""
 
 import os
 from collections.abc import Sequence
@@ -19,14 +24,13 @@ from bayesnorm.trials.text import read_text
 from bayesnorm.trials.values import GENUINE, IMPOSTOR, SPOOF, UNKNOWN
 
 _PAIR = ("model", "probe")
-
 _NO_ATTACK = ("none", "nan", "-", "bonafide")
 
 
 def join_key(
     scores: pd.DataFrame, tables: Sequence[Table], key: pd.DataFrame, key_tables: Sequence[Table]
 ) -> pd.DataFrame:
-    """The scores that the key lists, in their own order, with the key's other columns."""
+    """Keep the scores that the key lists, in their own order, and add the key's other columns."""
     for frame, table in ((scores, tables[0]), (key, key_tables[0])):
         _require_pairs(frame, table)
     shared = [
@@ -43,8 +47,8 @@ def join_key(
         raise row_error(
             key_tables,
             row,
-            f"{describe_trial(key, row)} has no score in {tables[0].source} ({lacking:,} of the key's "
-            f"{len(key):,} trials have none). Score them, or remove them from the key.",
+            f"{describe_trial(key, row)} has no score in {tables[0].source} ({lacking:,} of the "
+            f"key's {len(key):,} trials have none). Score them, or remove them from the key.",
         )
     return _with_key_columns(scores[in_key >= 0], key.iloc[in_key[in_key >= 0]], tables)
 
@@ -52,7 +56,7 @@ def join_key(
 def join_by_row(
     scores: pd.DataFrame, tables: Sequence[Table], key: pd.DataFrame, key_tables: Sequence[Table]
 ) -> pd.DataFrame:
-    """Each score with the columns of the key's row of the same number."""
+    """Give each score the columns of the key's row at the same position."""
     if len(scores) != len(key):
         raise tables[0].error(
             f"it has {len(scores):,} scores, but {key_tables[0].source} lists {len(key):,} trials, "
@@ -70,14 +74,14 @@ def join_by_row(
 def label_mated(
     scores: pd.DataFrame, tables: Sequence[Table], mated: pd.DataFrame, lists: Sequence[Table]
 ) -> pd.DataFrame:
-    """The scores, genuine where `mated` lists their pair and impostor everywhere else."""
+    """Label the scores as genuine where `mated` lists their pair, and as impostor elsewhere."""
     _require_pairs(scores, tables[0])
     _require_pairs(mated, lists[0])
     ids = concatenate([frame[name].array for frame in (scores, mated) for name in _PAIR])
     ends = np.cumsum([len(scores), len(scores), len(mated)])
     model, probe, first, second = np.split(ids.codes.astype(np.int64) + 1, ends)
     size, named = len(ids.categories) + 1, not _are_numbers(ids)
-    if named:  # names, unlike counters, mean the same sample on either side
+    if named:  # unlike a number, a name means the same sample as model and as probe
         model, probe = np.minimum(model, probe), np.maximum(model, probe)
         first, second = np.minimum(first, second), np.maximum(first, second)
     scored, listed = pd.Index(model * size + probe), pd.Index(first * size + second)
@@ -110,7 +114,10 @@ def _with_key_columns(
 
 
 def add_subjects(trials: pd.DataFrame, tables: Sequence[Table], options: Options) -> None:
-    """Derive the subject columns, and make subjects the models, as far as `options` ask."""
+    """Add subject columns in place from id prefixes or utt2spk files, if `options` ask for it.
+
+    With `model_by_subject`, each model's subject then takes the place of its id.
+    """
     if options.subject_prefix or options.utt2spk:
         if "probe" not in trials:
             raise missing_column(tables[0], "probe")
@@ -141,6 +148,7 @@ def add_subjects(trials: pd.DataFrame, tables: Sequence[Table], options: Options
 
 
 def _read_utt2spk(options: Options) -> pd.Series:
+    """Read Kaldi's utt2spk files as a Series of speakers, indexed by utterance."""
     given = options.utt2spk or []
     speakers: dict[str, str] = {}
     for path in [given] if isinstance(given, str | os.PathLike) else given:
@@ -158,7 +166,7 @@ def _read_utt2spk(options: Options) -> pd.Series:
 
 
 def complete_labels(trials: pd.DataFrame, tables: Sequence[Table]) -> Any:
-    """The labels, from the subjects for the rows of tables that have none."""
+    """Return every trial's label code, and derive those that are missing from the subjects."""
     labels = trials["label"].to_numpy() if "label" in trials else np.full(len(trials), UNKNOWN)
     lacking = labels == UNKNOWN
     if not lacking.any():
@@ -183,6 +191,7 @@ def complete_labels(trials: pd.DataFrame, tables: Sequence[Table]) -> Any:
 
 
 def is_spoof(trials: pd.DataFrame) -> Flags:
+    """Tell which trials are spoofs, by their label or by a column that names the attack."""
     spoof = trials["label"].to_numpy() == SPOOF
     for name in trials.columns:
         if fold(name) in ("probeattacktype", "cmlabel"):  # bob's and ASVspoof's own marks
@@ -192,7 +201,7 @@ def is_spoof(trials: pd.DataFrame) -> Flags:
 
 
 def is_self_comparison(trials: pd.DataFrame, tables: Sequence[Table]) -> Flags:
-    """Which trials are. Their index is their position in `tables`, and their labels are codes."""
+    """Tell which trials compare a sample with itself. No real login scores as well as these."""
     genuine = trials["label"].to_numpy() == GENUINE
     found = _same_sample(trials, genuine) if "probe" in trials else np.zeros(len(trials), bool)
     start = 0
@@ -206,7 +215,10 @@ def is_self_comparison(trials: pd.DataFrame, tables: Sequence[Table]) -> Flags:
 
 
 def _same_sample(trials: pd.DataFrame, genuine: Flags) -> Flags:
-    """Where model and probe have the same id, unless it is a person's or a coincidence."""
+    """Flag the trials whose model and probe have the same id because they are one sample.
+
+    Equal ids may also name a person, or come from two separate numberings.
+    """
     enrolled = trials["enrolment" if "enrolment" in trials else "model"].array
     probes = trials["probe"].array
     as_enrolled = codes_among(probes, enrolled)
@@ -217,19 +229,19 @@ def _same_sample(trials: pd.DataFrame, genuine: Flags) -> Flags:
     if "probe_subject" in trials:
         same &= codes_among(trials["probe_subject"].array, probes) != probes.codes
     if _are_numbers(probes):
-        # One numbering shows in genuine probes that are enrolled too.
+        # Both sides share one numbering if other genuine probes also occur as models.
         return same if (others & (as_enrolled >= 0)).any() else none
-    # With nothing else to go by, ids that mark every genuine trial are people's, as in BSSR1.
+    # If every genuine trial has equal ids and no subjects are given, they name people, as in BSSR1.
     return same if others.any() or "probe_subject" in trials else none
 
 
 def _are_numbers(ids: pd.Categorical) -> bool:
-    """Whether the ids are counters, which two unrelated lists would share."""
+    """Tell whether the ids are all digits, in which case two unrelated lists may share them."""
     return bool(ids.categories.str.isdigit().all())
 
 
 def _own_diagonal(scores: np.ndarray, genuine: Flags) -> Flags:
-    """The diagonal of a symmetric matrix: only the same samples on both sides give one."""
+    """Flag the diagonal of a symmetric matrix, which has the same samples on both sides."""
     side = round(len(scores) ** 0.5)
     matrix, diagonal = scores.reshape(side, side), np.zeros(len(scores), bool)
     if side > 1 and genuine[:: side + 1].all():

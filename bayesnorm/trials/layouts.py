@@ -1,4 +1,9 @@
-"""The shape of a text table, from its first lines: the separator, the header, the first row."""
+"""Work out how a file is laid out: its separator, its header, and the order of its columns.
+
+`find_shape` looks at the first lines of a text. `name_columns` names the columns of a table with no
+header, by the known layout that they fit. A score matrix and LFW's pairs.txt do not have the usual
+row for each trial, and are converted.
+"""
 
 import csv
 import re
@@ -28,6 +33,8 @@ SEPARATORS = ("\t", ";", ",", "|", " ")  # a space stands for any run of blanks
 
 @dataclass(frozen=True)
 class Shape:
+    """How a text splits into a table. `names` is None if it has no header."""
+
     separator: str
     names: list[str] | None
     width: int
@@ -35,6 +42,7 @@ class Shape:
 
 
 def find_shape(lines: list[str], options: Options) -> Shape:
+    """Guess the separator and the header of a table of trials from its first lines."""
     lines = _without_remarks(lines, options)
     marks = [mark for mark in SEPARATORS if mark != "," or not _is_one_column(lines, options)]
     grids = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
@@ -53,10 +61,11 @@ def find_shape(lines: list[str], options: Options) -> Shape:
     if options.layout == "matrix":
         top = next((n for n in filled if _count_filled(grid[n]) >= cells - 1), filled[0])
     else:
-        # Of equals take the lowest: titles stand above the header.
+        # In a tie the lowest line wins, because titles stand above the header.
         top = max(reversed(above), key=lambda n: _known(grid[n], options), default=filled[0])
         by_position = options.layout or options.listed
-        # Names that we do not know are still a header, where files usually have one.
+        # A header needs `enough` known names. CSV files usually have a header, so there any
+        # names will do. Files separated by spaces or given a layout usually have none.
         enough = 2 if by_position or _is_data(grid[top], options) else int(separator == " ")
         if not by_position and any("score" in cell.lower() for cell in grid[top]):
             enough = 2 * _is_data(grid[top], options)
@@ -75,7 +84,7 @@ def find_shape(lines: list[str], options: Options) -> Shape:
 
 
 def shape_under(lines: list[str], names: Container[str]) -> Shape | None:
-    """The shape of a table whose header is the first line with one of these folded names."""
+    """Find the shape of a table whose header is the first line with one of these folded names."""
     for number, line in enumerate(lines):
         for mark in sorted(SEPARATORS, key=lambda mark: mark not in line):
             cells = _split(line, mark)
@@ -86,12 +95,12 @@ def shape_under(lines: list[str], names: Container[str]) -> Shape | None:
 
 
 def _is_one_column(lines: list[str], options: Options) -> bool:
-    """Whether the lines are bare scores whose commas, the user says, are decimal marks."""
+    """Tell whether the lines are bare scores whose commas, the user says, are decimal marks."""
     return options.decimal_comma and mostly(is_number, (line.strip() for line in lines))
 
 
 def _without_remarks(lines: list[str], options: Options) -> list[str]:
-    """`lines` with leading remarks emptied, but for a header, which NumPy writes as a remark."""
+    """Empty the leading comment lines, but keep a header that NumPy wrote as a comment."""
     remarks = [line.startswith(("# ", "##", "sep=")) or line.strip() in ("#", "") for line in lines]
     count = [*remarks, False].index(False)
     header = ""
@@ -113,7 +122,11 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _merit(separator: str, grid: list[list[str]], options: Options) -> tuple[int, int]:
-    """How well a separator suits the lines. Among equals, the first in SEPARATORS wins."""
+    """Rate how well a separator splits the lines. The higher tuple wins, or else the first.
+
+    Best is one that yields a known header. Next is one that yields 3 or more columns of values and
+    is unlikely to be part of a cell. Among the other separators, more columns win.
+    """
     widths = [len(row) for row in grid if len(row) > 1 and _is_data(row, options)]
     sets_values_apart = bool(widths) and 2 * len(widths) >= sum(map(any, grid)) - 3
     width = _usual(widths or [len(row) for row in grid if any(row)])
@@ -123,19 +136,20 @@ def _merit(separator: str, grid: list[list[str]], options: Options) -> tuple[int
             return 3, 0
     if not sets_values_apart:
         return 0, max((_known(row, options) + (len(row) > 1) for row in grid), default=0)
-    # Spaces are often part of a cell, and so are the commas of a text without points.
+    # Spaces are often part of a cell, and commas may be decimal marks if there are no points.
     has_points = any("." in row[-1] for row in grid if row)
     telling = separator != " " and (separator != "," or has_points)
     return (2, 0) if telling and width >= 3 else (1, width)
 
 
 def _is_data(row: list[str], options: Options) -> bool:
+    """Tell whether a row holds a number or a label, and is not a header."""
     values = (is_number(cell) or is_label(cell) or (cell and is_no_number(cell)) for cell in row)
     return any(values) and _known(row, options) < 2
 
 
 def _known(row: list[str], options: Options) -> int:
-    """How many cells read like column names. None do beside a score."""
+    """Count the cells that are known column names. A row that holds a fraction has none."""
     if any(is_number(cell) and not is_integer(cell) for cell in row):
         return 0
     return sum(cell in options.listed or role_of(cell, options) is not None for cell in row[:100])
@@ -215,7 +229,7 @@ _BOB_NO_LABEL = ("x", "None")
 
 
 def name_columns(table: Table, options: Options, *, key: bool = False) -> Table:
-    """`table` with a name for each column: the user's, the header's or those of its layout."""
+    """Name the table's columns from the user's list, or else its header, or else its layout."""
     if options.layout not in (None, *LAYOUTS):
         raise InputError(f"Unknown layout {options.layout!r}. Use one of: {', '.join(LAYOUTS)}.")
     if options.layout == "matrix" and not key:
@@ -233,7 +247,10 @@ def name_columns(table: Table, options: Options, *, key: bool = False) -> Table:
 
 
 def _with_own_models(cells: pd.DataFrame) -> pd.DataFrame:
-    """bob's model labels may be a placeholder, or count the models within each subject."""
+    """Make the model ids of a bob 5-column file unique.
+
+    In the file they may be a placeholder, or be numbered within each subject.
+    """
     pairs = cells[["model_subject", "model"]].astype("string[pyarrow]")
     owners, labels = pairs["model_subject"], pairs["model"]
     models = labels.mask(labels.isin(_BOB_NO_LABEL), owners)
@@ -243,6 +260,7 @@ def _with_own_models(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _layout_of(table: Table, options: Options, key: bool) -> Layout:
+    """Choose the layout that the user named, or else the only one that fits the table."""
     width = len(table.names)
     layouts = (*_KEYS, _PAIRS) if key else (*_SCORES, _xm2vts(width), *_KEYS)
     possible = [layout for layout in layouts if len(layout.columns.split()) == width]
@@ -289,7 +307,7 @@ def _xm2vts(width: int) -> Layout:
 
 
 def _melt(table: Table) -> Table:
-    """One row for each cell of a matrix with models down its side and probes along its top."""
+    """Make a row of each cell of a matrix with models down its side and probes along its top."""
     cells = table.cells
     if not table.has_header or cells.shape[1] < 2:
         raise table.error("a matrix needs model ids in its first column and probe ids on top.")
@@ -309,11 +327,12 @@ def _melt(table: Table) -> Table:
 
 
 def is_lfw_pairs(data: bytes) -> bool:
+    """Recognise LFW's pairs.txt: counts, then rows of `name 1 2` and of `name 1 other 2`."""
     return re.match(rb"\s*\d+([ \t]+\d+)?\s*\n[^\s\d]\S*[ \t]+\d+[ \t]+\d+\s*\n", data) is not None
 
 
 def lfw_pairs_table(data: bytes, source: str) -> Table:
-    """The pairs as a key, with images named as in the data set, such as `Ann_Lee_0002`."""
+    """Read LFW's pairs as a key, with images named as in the data set, such as `Ann_Lee_0002`."""
     lines = enumerate(map(str.split, data.decode().split("\n")), 1)
     (_, counts), *rows = [(number, cells) for number, cells in lines if cells]
     folds, per_class = map(int, ["1", *counts][-2:])

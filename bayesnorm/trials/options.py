@@ -33,7 +33,7 @@ class Options:
     subject_prefix: str | None = None
     utt2spk: FilePath | Sequence[FilePath] | None = None
     model_by_subject: bool = False
-    cohort: bool = False
+    cohort: bool = False  # internal: trials with no labels or subjects are all impostors'
     other_instances: bool = False
     failure_value: float | Sequence[float] | None = None
     allow_infinite: bool = False
@@ -44,6 +44,7 @@ class Options:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":
+        """Make options from a user's keywords, and refuse those that are unknown or conflict."""
         known = [field.name for field in fields(cls)]
         for name in given.keys() - known:
             raise InputError(f"{name!r} is not a reading option. They are: {', '.join(known)}.")

@@ -1,4 +1,4 @@
-"""The ways in: any source of trials becomes the same clean frame."""
+"""The functions that read any source of trials as a clean frame."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -132,7 +132,12 @@ def read_scores(
 def as_trials(
     source: Any, *, labelled: bool = True, allow_empty: bool = False, **options: Any
 ) -> pd.DataFrame:
-    """Return any source of trials as the frame that `read_scores` describes, with its options.
+    """Return any source of trials as a clean frame. It takes the options of `read_scores`.
+
+    A clean frame is what every reading function returns and the rest of the package relies on. It
+    is a DataFrame with a row for each trial, whose columns have standard names and types: `score`
+    is float64, `model` and the other ids are Categoricals of text, and `label` is a Categorical of
+    "impostor" and "genuine". If `labelled`, every trial has a label that agrees with its ids.
 
     Parameters
     ----------
@@ -153,10 +158,11 @@ def as_trials(
 
 
 def with_scores(source: Any, *scorings: str | ArrayLike) -> tuple[pd.DataFrame, list[Floats]]:
-    """The trials of `source`, and each scoring as one number for each of those trials.
+    """Read the trials of `source`, and line up scores that are given apart from them.
 
-    A scoring is a column's name, an array that follows the rows, or a Series or DataArray, which is
-    aligned by its labels. Reading sets some rows aside, and a scoring may cover those or not.
+    Each of `scorings`, such as a normaliser's output, becomes one number for each trial. It is a
+    column's name, an array that follows the rows, or a Series or DataArray, which is aligned by its
+    index. Reading sets some rows aside, and a scoring may cover those or not.
     """
     tables, keys = _scores_and_keys(source, Options())
     trials = clean(tables, keys, Options(), labelled=True)
@@ -167,7 +173,7 @@ def with_scores(source: Any, *scorings: str | ArrayLike) -> tuple[pd.DataFrame, 
 
 
 def read_pairs(source: Any, **options: Any) -> pd.DataFrame:
-    """A list of trials with no scores: `model`, `probe`, and any other columns."""
+    """Read a list of trials that has no scores: `model`, `probe`, and any other columns."""
     settings = Options.of(options)
     tables = list(_named_tables(source, settings, key=True))
     require_named_columns(tables, settings)
@@ -213,7 +219,7 @@ def tables_with_trials(
     rows: int = BATCH_ROWS,
     verbatim: bool = False,
 ) -> Iterator[tuple[list[Table], pd.DataFrame]]:
-    """Each batch of `trial_batches`, with the tables that it came from."""
+    """Yield each batch of `trial_batches` together with the tables that it came from."""
     rows = max(1, int(positive("rows", rows)))
     batches: Iterable[tuple[list[Table], list[Table]]]
     if _can_stream(source, options):
@@ -242,7 +248,7 @@ def _require_trials(count: int, trials: pd.DataFrame) -> None:
 def _scores_and_keys(
     source: Any, options: Options, *, verbatim: bool = False
 ) -> tuple[list[Table], list[Table]]:
-    """The tables of scores and the tables of keys."""
+    """Load all the sources as tables, and separate the tables of scores from the keys."""
     tables, seen = [], set[Path]()
     for given, label in ((source, None), (options.genuine, GENUINE), (options.impostor, IMPOSTOR)):
         if given is not None:
@@ -265,6 +271,10 @@ def _scores_and_keys(
 def _named_tables(
     source: Any, options: Options, *, key: bool = False, seen: set[Path] | None = None, **how: Any
 ) -> Iterator[Table]:
+    """Yield the tables of `source` with their columns named. `how` goes to `read_tables`.
+
+    `seen` collects the paths, so that a file which is given twice is refused.
+    """
     seen = set() if seen is None else seen
     for item in _items(source):
         if not is_path(item):
@@ -278,7 +288,7 @@ def _named_tables(
 
 
 def _items(source: Any) -> list[Any]:
-    """The paths or frames in a collection of them; anything else is one source."""
+    """List the paths or frames in a collection of them. Anything else is a single source."""
     if isinstance(source, Iterator | set):
         source = sorted(source) if isinstance(source, set) else list(source)
     if not isinstance(source, list | tuple):
@@ -297,6 +307,7 @@ def _is_key(table: Table, options: Options) -> bool:
 
 
 def _can_stream(source: Any, options: Options) -> bool:
+    """Tell whether the source can be read in batches, which takes Parquet files and no key."""
     if isinstance(source, Iterator) or options.needs_all_rows:
         return False
     items = _items(source)
@@ -307,7 +318,7 @@ def _can_stream(source: Any, options: Options) -> bool:
 
 
 def _in_batches(tables: Iterator[Table], rows: int) -> Iterator[list[Table]]:
-    """Small tables together, so that a folder of many small files makes few batches."""
+    """Group tables up to `rows` rows, so that a folder of many small files makes few batches."""
     group: list[Table] = []
     count = 0
     for table in tables:

@@ -1,4 +1,7 @@
-"""From paths to tables. A file's first bytes give its format, whatever its name."""
+"""Load Parquet, xlsx, NumPy and text files, and objects in memory, as tables.
+
+A file's first bytes give its format, whatever its name. Nothing is ever unpickled.
+"""
 
 import csv
 import io
@@ -37,10 +40,10 @@ from bayesnorm.trials.table import (
 from bayesnorm.trials.text import Text, mapped_text, parse_table
 
 _PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
-
 _NPY = b"\x93NUMPY"
 _WIDEST = 8  # a wider array is no table of ids and scores
 _EMBEDDINGS = "If these are embeddings, make trials of them with `bayesnorm pairs`."
+# Beside a score matrix, these columns run down its rows, and all others along its top.
 _PER_MODEL = ("model", "model_subject", "password_length", "training_frames")
 
 
@@ -52,7 +55,10 @@ def read_tables(
     verbatim: bool = False,
     header: Sequence[str] = (),
 ) -> Iterator[Table]:
-    """The table in a file, or those in a Parquet folder. Parquet comes `rows` rows at a time."""
+    """Yield the table in a file, or the tables in a Parquet folder.
+
+    Parquet comes `rows` rows at a time. `verbatim` and `header` are passed to `parse_table`.
+    """
     path, source = existing_path(given), str(given)
     if path.is_dir():
         for part in _parquet_parts(path, source):
@@ -135,7 +141,7 @@ def _read_parquet(
 
 
 def _in_steps(file: Any, step: int) -> Iterator[pa.Table]:
-    """A Parquet file's rows, `step` at a time whatever its row groups, and at least one table."""
+    """Yield a Parquet file's rows `step` at a time. An empty file yields one empty table."""
     if file.metadata.num_rows <= step:
         yield file.read()
         return
@@ -151,7 +157,7 @@ def _in_steps(file: Any, step: int) -> Iterator[pa.Table]:
 
 
 def _sheet_as_text(path: Path, source: str, sheet: str | None) -> bytes:
-    """A sheet as tab-separated text, so that titles and headers are found in one way."""
+    """Convert a sheet to tab-separated text, so that its header is found as a text file's is."""
     import fastexcel
 
     try:
@@ -186,7 +192,10 @@ def _holds_numbers(sheet: Any) -> bool:
 
 
 def _exact(text: pa.Array, numbers: pa.Array) -> list[str | None]:
-    """Read as text, numbers lose digits; read as numbers, ids like 007 lose zeros."""
+    """Merge a column that was read as text with the same column read as numbers.
+
+    As text, long numbers lose digits. As numbers, ids like 007 lose their zeros.
+    """
     plain = pc.if_else(pc.match_substring_regex(text, r"^-?[0-9]+(\.[0-9]+)?$"), text, None)
     rounded = pc.not_equal(plain.cast(pa.float64()), numbers).fill_null(False)
     return pc.if_else(rounded, numbers.cast(text.type), text).to_pylist()
@@ -223,7 +232,7 @@ def _is_npz(path: Path) -> bool:
 
 
 def read_arrays(path: Path, source: str) -> dict[str, np.ndarray]:
-    """The arrays of a .npz file by name, or that of a .npy file under the name ""."""
+    """Return the arrays of a .npz file by name, or a .npy file's array under the name ""."""
     try:
         if not _is_npz(path):
             # Mapping checks the stated shape against the file's size before memory is spent.
@@ -246,7 +255,7 @@ def read_arrays(path: Path, source: str) -> dict[str, np.ndarray]:
 
 
 def _array_table(path: Path, source: str) -> Table:
-    """The file's arrays as the columns of a table."""
+    """Read the arrays of a NumPy file as the columns of a table."""
     arrays = read_arrays(path, source)
     if len(arrays) == 1:
         (array,) = arrays.values()
@@ -268,6 +277,7 @@ def _array_table(path: Path, source: str) -> Table:
 
 
 def as_table(source: Any, options: Options) -> Table:
+    """Convert a frame, an xarray object or arrays to a table."""
     frame = _as_frame(source)
     rows = frame.index
     levels = [name for name in rows.names if name is not None and name not in frame.columns]
@@ -324,7 +334,7 @@ def _as_frame(source: Any) -> pd.DataFrame:
 
 
 def _from_arrays(arrays: Mapping[Any, Any]) -> pd.DataFrame:
-    """Arrays of one length; or a models x probes matrix of scores, and arrays along its sides."""
+    """Make a frame of equally long arrays, or of a score matrix and arrays along its sides."""
     columns = aligned({n: v.to_pandas() if is_polars(v) else v for n, v in arrays.items()})
     if np.ndim(columns.get("score", 0)) == 2:
         shape = np.shape(columns["score"])

@@ -1,4 +1,8 @@
-"""A table as its source holds it, before any column has a meaning."""
+"""A table as its source holds it, the limits on its size, and conversion to and from Arrow.
+
+Arrow reads and writes every file. Its threads start afresh in a forked process, so the workers of a
+pre-forking server can read too.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -10,7 +14,7 @@ import pyarrow as pa
 
 from bayesnorm.errors import InputError, ScoreFileError
 
-IN_MEMORY = "The trials"
+IN_MEMORY = "The trials"  # what messages call a source that is not a file
 SAMPLE_ROWS = 200
 
 # These limits lie far above real use. They stop a damaged file before it fills the memory.
@@ -26,13 +30,15 @@ MAX_MODELS = 10_000_000
 
 @dataclass(frozen=True)
 class Table:
+    """The cells of one file or frame, with what an error needs to point at one of its rows."""
+
     cells: pd.DataFrame
     source: str
-    rows: Any  # what a message calls each row
+    rows: Any  # each row's number or index label in the source
     has_header: bool = True
     from_text: bool = False
-    layout: str | None = None  # the one that named the columns
-    label: int | None = None  # the class of all its rows, if it was given as one class's file
+    layout: str | None = None  # the known layout that gave the columns their names
+    label: int | None = None  # the label of every row, in a file given as genuine or impostor
     square: bool = False  # whether the rows are the cells of a square matrix, in order
 
     @property
@@ -40,7 +46,7 @@ class Table:
         return list(self.cells.columns)
 
     def sample(self, name: str) -> list[str]:
-        """Some filled cells from all over a column, as text."""
+        """Return some filled cells from all over a column, as text."""
         column = self.cells[name].dropna()
         cells = column.iloc[:: len(column) // SAMPLE_ROWS + 1].to_list()
         return [str(cell).strip() for cell in cells]
@@ -54,7 +60,7 @@ class Table:
 
 
 def locate(tables: Sequence[Table], position: int) -> tuple[Table, int]:
-    """The table, and the position in it, of a row of `tables` laid end to end."""
+    """Return the table that holds a row of the stacked `tables`, and the row's position in it."""
     for table in tables[:-1]:
         if position < len(table.cells):
             return table, position
@@ -63,12 +69,13 @@ def locate(tables: Sequence[Table], position: int) -> tuple[Table, int]:
 
 
 def row_error(tables: Sequence[Table], position: int, message: str) -> InputError:
+    """Make an error that names the file and row of a position in the stacked `tables`."""
     table, position = locate(tables, position)
     return table.error(message, position)
 
 
 def distinct_names(names: Iterable[object]) -> list[str]:
-    """Column names, repeats padded with spaces: they stay apart, and still mean the same."""
+    """Make column names distinct by padding repeats with spaces, which matching ignores."""
     seen: dict[str, None] = {}
     padding: dict[str, int] = {}
     for name in map(str, names):
@@ -83,18 +90,18 @@ def is_path(value: object) -> bool:
 
 
 def is_polars(value: object) -> bool:
-    """Whether `value` is a Polars object, without importing Polars."""
+    """Tell whether `value` is a Polars object, without importing Polars."""
     return type(value).__module__.startswith("polars.")
 
 
 def quote(cell: object) -> str:
-    """A cell for a message."""
+    """Quote a cell for a message, and shorten it if it is long."""
     text = str(cell)
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:
-    """A frame whose columns are the table's own, uncopied and with their exact types."""
+    """Wrap an Arrow table as a DataFrame, without copying its columns or changing their types."""
     columns = zip(distinct_names(table.column_names), table.columns, strict=True)
     arrays = {name: pd.arrays.ArrowExtensionArray(column) for name, column in columns}
     return pd.DataFrame(arrays, copy=False)
@@ -105,7 +112,7 @@ def is_arrow(column: Any) -> bool:
 
 
 def as_arrow(column: pd.Series) -> pa.ChunkedArray:
-    """A column in Arrow, with NaN as null. A column of mixed types becomes text."""
+    """Convert a column to Arrow, with NaN as null. A column of mixed types becomes text."""
     try:
         array = pa.array(column.array if is_arrow(column) else column, from_pandas=True)
     except (pa.ArrowException, OverflowError):
@@ -114,7 +121,7 @@ def as_arrow(column: pd.Series) -> pa.ChunkedArray:
 
 
 def decoded(array: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The values themselves, in place of a dictionary's codes."""
+    """Replace the codes of a dictionary-encoded array with the values that they stand for."""
     return array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
 
 
@@ -129,6 +136,7 @@ def require_within(source: str, what: str, count: int, limit: int, remedy: str =
 
 
 def require_size(source: str, *, stored: int, unpacked: int) -> None:
+    """Refuse text that is too large when unpacked, or too highly compressed."""
     require_within(
         source, "bytes of text", unpacked, MAX_TEXT_BYTES, "Store the trials as Parquet."
     )

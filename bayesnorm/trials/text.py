@@ -1,4 +1,4 @@
-"""Delimited text, plain or gzipped, as a table."""
+"""Read delimited text, plain or gzipped, as a table."""
 
 import codecs
 import csv
@@ -41,7 +41,7 @@ Text = bytes | mmap.mmap
 
 
 def read_text(path: Path, source: str, encoding: str) -> bytes:
-    """The file's text in UTF-8, each line ending in a line feed alone."""
+    """Return the file's text in UTF-8, with each line ending in a line feed alone."""
     data = _unpack(path, source)
     try:
         if encoding != "utf-8" or not data.isascii():
@@ -64,7 +64,7 @@ def read_text(path: Path, source: str, encoding: str) -> bytes:
 
 
 def mapped_text(path: Path, source: str, encoding: str) -> Text:
-    """As `read_text`, but a large file that needs no change is mapped into memory, not copied."""
+    """Read as `read_text` does, but map a large file into memory if it needs no change."""
     if encoding == "utf-8" and path.is_file() and _LARGE < path.stat().st_size <= MAX_TEXT_BYTES:
         with path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -85,9 +85,10 @@ def parse_table(
     verbatim: bool = False,
     header: Sequence[str] = (),
 ) -> Table:
-    """The table in `data`. Unless `verbatim`, clean columns of numbers are read as numbers.
+    """Parse text as a table. Unless `verbatim`, columns such as the scores are read as numbers.
 
-    For a table of anything but trials, `header` has folded names, one of which is in its header.
+    For a table of anything but trials, pass as `header` some folded names, one of which its header
+    must have.
     """
     _require_short_lines(data, source)
     head = data[: 2 * MAX_LINE_BYTES].split(b"\n", _HEAD_LINES)
@@ -125,6 +126,7 @@ def parse_table(
 
 
 def _unpack(path: Path, source: str) -> bytes:
+    """Return the bytes of a file or a pipe, gunzipped if need be, within the limits on size."""
     with path.open("rb") as file:
         if not file.peek(2).startswith(b"\x1f\x8b"):
             if not file.seekable():
@@ -176,7 +178,11 @@ def _without_padding(data: Text, separator: str) -> Text:
 
 
 def _parse(data: Text, source: str, shape: Shape, options: Options | None) -> pa.Table:
-    """One row for each line under the header, blank ones too."""
+    """Parse each line under the header as one row, even a blank one, so that rows keep count.
+
+    Arrow tries the expected types, then plain text. If it cannot split the rows, the csv module
+    either mends them or names the row at fault.
+    """
     names = shape.names or [str(number) for number in range(1, shape.width + 1)]
     text = [pa.string()] * shape.width
     typed = [_type_of(name, options) for name in names] if options and shape.names else text
@@ -234,7 +240,7 @@ def _is_blank(column: pa.ChunkedArray) -> Flags:
 
 
 def _rows(data: Text, source: str, shape: Shape) -> Iterator[list[str]]:
-    """The rows one by one, which is slow, but names the first with too few cells or too many."""
+    """Yield the rows one by one. This is slow, but names a row with too few or too many cells."""
     stream = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
     for _ in range(shape.start):
         stream.readline()
@@ -267,7 +273,7 @@ def _without_formula_guards(cells: pa.Table) -> pa.Table:
 
 
 def _ends_inside_a_number(data: Text, separator: str) -> bool:
-    """Whether the text stops short of the last cell that every row before it has."""
+    """Tell whether the text stops before the end of a number that the rows above all end with."""
     if data[-1:] == b"\n":
         return False
     lines = data[-(2**16) :].split(b"\n")[1:]

@@ -1,4 +1,4 @@
-"""Numbers and labels, as people write them."""
+"""Read numbers and labels as people write them, and keep text from running as a formula."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnorm.arguments import Floats, Integers
-from bayesnorm.trials.ids import as_ids
+from bayesnorm.trials.ids import as_ids, translated
 from bayesnorm.trials.table import Table, as_arrow, decoded, is_arrow, quote
 
 CLASSES = pd.CategoricalDtype(["impostor", "genuine"])
@@ -46,11 +46,12 @@ def is_label(cell: str) -> bool:
 
 
 def is_no_number(cell: str) -> bool:
+    """Tell whether a cell is empty or spells a missing value, such as "NA"."""
     return cell.lower() in _NO_NUMBER
 
 
 def mostly(test: Callable[[str], bool], cells: Iterable[str]) -> bool:
-    """Whether most filled cells pass. One bad cell then gets an error of its own, with its row."""
+    """Tell whether most filled cells pass. A few bad cells are left for an error with their row."""
     passed = [test(cell) for cell in cells if not is_no_number(cell)]
     return 2 * sum(passed) > len(passed)
 
@@ -66,9 +67,10 @@ def label_code(cell: str) -> int:
 
 
 def read_labels(table: Table, name: str, *, strict: bool) -> Integers:
-    """A column as IMPOSTOR, GENUINE or SPOOF, and UNKNOWN unless `strict`."""
+    """Read a column as label codes. An unknown label is an error if `strict`, or else UNKNOWN."""
     words = as_ids(table.cells[name], missing_ok=True)
-    codes = np.array([*map(label_code, words.categories), UNKNOWN], np.int8)[words.codes]
+    meanings = np.array([*map(label_code, words.categories), UNKNOWN], np.int8)
+    codes = translated(words.codes, meanings)
     if strict and len(codes) and codes.min() == UNKNOWN:
         row = int(codes.argmin())
         cause = "the label is missing"
@@ -80,12 +82,13 @@ def read_labels(table: Table, name: str, *, strict: bool) -> Integers:
 
 def as_labels(codes: Integers) -> pd.Categorical:
     """Return label codes as the `label` column of a clean frame, in which a spoof is missing."""
-    codes = np.where(codes == SPOOF, UNKNOWN, codes)
+    if (spoof := codes == SPOOF).any():
+        codes = np.where(spoof, UNKNOWN, codes)
     return pd.Categorical.from_codes(codes, dtype=CLASSES, validate=False)
 
 
 def read_numbers(table: Table, name: str, *, decimal_comma: bool) -> Floats:
-    """A column as float64, with NaN where it is empty."""
+    """Read a column as float64, with NaN where it is empty."""
     column = table.cells[name]
     if is_arrow(column):
         if (numbers := _cast(decoded(as_arrow(column)))) is not None:
@@ -96,7 +99,7 @@ def read_numbers(table: Table, name: str, *, decimal_comma: bool) -> Floats:
 
 
 def numbers_if_lossless(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Text as numbers if every cell is one, and none looks like a code such as 007 or 1e5."""
+    """Convert text to numbers if every cell is one, and none looks like an id (007, 1e5)."""
 
     def all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
         # The first cell settles most columns, without a pass over all of them.
@@ -156,6 +159,10 @@ def _parse(cells: pd.Series, table: Table, name: str, decimal_comma: bool) -> Fl
 
 
 def guarded(text: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that starts with an apostrophe gets one more, so a program can always take one off.
+    """
     risky = pc.match_substring_regex(text, f"^(?:{_NEEDS_GUARD})")
     if not pc.any(risky).as_py():
         return text
@@ -164,4 +171,5 @@ def guarded(text: pa.Array) -> pa.Array:
 
 
 def unguarded(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Remove the apostrophes that `guarded` adds."""
     return pc.replace_substring_regex(text, f"^'({_NEEDS_GUARD})", r"\1", max_replacements=1)

@@ -1,4 +1,8 @@
-"""Writing tables that are safe to open in a spreadsheet and read back the same."""
+"""Write tables that are safe to open in a spreadsheet, and that read back the same.
+
+`annotated` adds results to the rows of score files. `require_no_scores` keeps an output from
+replacing a user's score file.
+"""
 
 import gzip
 import json
@@ -33,7 +37,6 @@ from bayesnorm.trials.values import guarded
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".json", ".nc", ".zip", ".bz2", ".xz", ".zst")
 _ROWS_AT_ONCE = 200_000
-
 _RESULTS = ("normalized", "accepted")
 _NEVER_SCORES = (".nc", ".html", ".htm", ".json", ".onnx")
 
@@ -70,7 +73,7 @@ def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
 
 
 def as_json(ids: Iterable[str]) -> list[str]:
-    """Each id as a JSON string, such as `"@alice"` with its quotes, for a table to look ids up in.
+    """Encode each id as a JSON string, such as `"@alice"` with its quotes, for a look-up table.
 
     A spreadsheet shows such a cell as text, even `"007"`, and any language can decode it exactly.
     """
@@ -96,7 +99,7 @@ def write_text(frames: Any, file: IO[bytes] | gzip.GzipFile, separator: str = ",
 
 
 def _cells(column: pa.Array, separator: str) -> pa.Array:
-    """A column as the text of its cells, in quotes where that is needed."""
+    """Convert a column to the text of its cells, in quotes where that is needed."""
     if pa.types.is_dictionary(column.type):
         return _cells(column.dictionary, separator).take(column.indices)
     if pa.types.is_primitive(column.type):
@@ -140,7 +143,7 @@ def _write_parquet(frames: Any, file: IO[bytes]) -> None:
 
 
 def _with_wide_codes(table: pa.Table) -> pa.Table:
-    """Categories under one type of code, however many of them each table of a stream has."""
+    """Give all categorical columns 32-bit codes, so that every batch has the same schema."""
     types = [
         pa.dictionary(pa.int32(), kind.value_type) if pa.types.is_dictionary(kind) else kind
         for kind in table.schema.types
@@ -149,7 +152,7 @@ def _with_wide_codes(table: pa.Table) -> pa.Table:
 
 
 def _as_tables(frames: Any) -> Iterator[pa.Table]:
-    """Arrow tables with the same columns in the same order."""
+    """Yield the frames as Arrow tables with the same columns in the same order."""
     stream: Iterable[Any] = [frames] if hasattr(frames, "columns") else frames
     names = None
     for frame in stream:
@@ -190,7 +193,7 @@ def annotated(
 
 
 def _end_to_end(parts: list[pa.Table]) -> pa.Table:
-    """The rows of all `parts`. A column that is text in any of them becomes text in all."""
+    """Concatenate `parts`. A column that is text in any of them becomes text in all."""
     text = {name for part in parts for name in part.column_names if is_text(part[name])}
     schemas = [
         pa.schema(f.with_type(pa.large_string()) if f.name in text else f for f in part.schema)
@@ -204,6 +207,7 @@ def _end_to_end(parts: list[pa.Table]) -> pa.Table:
 
 
 def _own_rows(table: Table, options: Options, scores: np.ndarray | None) -> pa.Table:
+    """Return the table's cells as they were read, with `scores` in place of scores as text."""
     cells = {name: decoded(as_arrow(column)) for name, column in table.cells.items()}
     if scores is not None and is_text(cells[name := choose_score(table, options)]):
         cells[name] = pa.array(scores, from_pandas=True)
@@ -233,7 +237,7 @@ def require_no_scores(path: FilePath, columns: Sequence[str] = ()) -> None:
 
 
 def _columns(path: Path) -> list[str] | None:
-    """The names in a table's first row. None if there are no numbers."""
+    """Return the names in a file's first row, or None if the file holds no numbers."""
     if is_parquet(path):
         import pyarrow.parquet as pq
 
@@ -244,7 +248,7 @@ def _columns(path: Path) -> list[str] | None:
 
 
 def _is_result(columns: list[str]) -> bool:
-    """Whether these are the columns of scored trials, of thresholds or of a comparison."""
+    """Tell whether these are the columns of scored trials, of thresholds or of a comparison."""
     names = set(columns)
     summary = "score" not in names and bool(names & {"threshold", "eer"})
     return summary or bool(names & {"normalized", "accepted"})
