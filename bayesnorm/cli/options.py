@@ -127,7 +127,7 @@ def check_output(
     `require_no_scores` with the columns that it will write.
     """
     from bayesnorm.io.files import writable
-    from bayesnorm.trials.overwriting import require_no_scores
+    from bayesnorm.trials.writing import require_no_scores
 
     output = output or arguments.output
     if output is None:

@@ -4,9 +4,9 @@
 trials with `score` normalised, ready for `bayesnorm.fit` or the metrics.
 """
 
-from bayesnorm.cohort.attaching import attach
 from bayesnorm.cohort.gmm import DiagonalGmm, symmetric_kl
 from bayesnorm.cohort.norms import adaptive_s_norm, d_norm, h_norm, s_norm, t_norm, zt_norm
+from bayesnorm.cohort.statistics import attach
 
 __all__ = [
     "DiagonalGmm",

@@ -21,9 +21,9 @@ from bayesnorm.errors import InputError
 from bayesnorm.metrics.roc import Roc, as_threshold
 from bayesnorm.metrics.scores import by_class, natural_logs
 from bayesnorm.trials import as_ids, check_direction, is_genuine
-from bayesnorm.trials.cleaning import ONLY_MODEL
-from bayesnorm.trials.meanings import ratio_scale, score_column
-from bayesnorm.trials.scorings import with_scores
+from bayesnorm.trials.columns import ratio_scale, score_column
+from bayesnorm.trials.ids import ONLY_MODEL
+from bayesnorm.trials.reading import with_scores
 
 # These metrics are weighted means of FMR and FNMR, with this weight on FMR.
 FMR_SHARE = {"fmr": 1, "fnmr": 0, "fnmr_at_fmr": 0, "hter": 0.5, "eer": 0.5, "rocch_eer": 0.5}

@@ -31,7 +31,7 @@ from bayesnorm.normalizers.adjustment import Adjustment, weighed
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.scorer import RawScore
 from bayesnorm.trials import check_direction
-from bayesnorm.trials.meanings import SCORE_COLUMN
+from bayesnorm.trials.columns import SCORE_COLUMN
 
 BySystem = Sequence[Floats] | Floats
 

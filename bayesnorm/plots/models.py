@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from bayesnorm.errors import InputError
 from bayesnorm.plots import style
 from bayesnorm.trials import require_both_classes
-from bayesnorm.trials.scorings import with_scores
+from bayesnorm.trials.reading import with_scores
 
 if TYPE_CHECKING:
     from bayesnorm.normalizers.bayes import BayesNormalizer

@@ -28,7 +28,7 @@ from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import AnyLookup, Context, Promise
 from bayesnorm.thresholds.rates import Rate
 from bayesnorm.trials import write_table
-from bayesnorm.trials.overwriting import require_no_scores
+from bayesnorm.trials.writing import require_no_scores
 
 _LARGEST = 1e300
 

@@ -1,11 +1,15 @@
-"""Pairing labelled inputs, such as Series and DataArrays, by their labels and never by position."""
+"""Pair pandas and xarray inputs by their index or coordinates, never by position.
+
+In this module a label is an entry of an index, and not the class of a trial.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Integers, some
+from bayesnorm.arguments import Floats, Integers, as_scores, some
 from bayesnorm.errors import InputError
 from bayesnorm.trials.ids import as_ids
 
@@ -13,7 +17,7 @@ _ADVICE = "Give them the same labels, or pass plain arrays (.to_numpy()) to pair
 
 
 def paired_by_label(*arguments: Any) -> list[Any]:
-    """The arguments, with every labelled one in the order and shape of the first labelled one.
+    """Put every labelled argument in the order and shape of the first labelled one.
 
     Series are matched on their index, DataArrays on their dimensions and coordinates, and anything
     beside a leading DataFrame on its rows or its columns.
@@ -21,7 +25,7 @@ def paired_by_label(*arguments: Any) -> list[Any]:
     paired = list(arguments)
     if isinstance(paired[0], pd.DataFrame):
         return [paired[0], *(_along_a_side(other, paired[0]) for other in paired[1:])]
-    arrays = [i for i, x in enumerate(paired) if is_data_array(x) and x.ndim]
+    arrays = [i for i, x in enumerate(paired) if _is_data_array(x) and x.ndim]
     if len(arrays) > 1:
         for i, array in zip(arrays, _broadcast([paired[i] for i in arrays]), strict=True):
             paired[i] = array
@@ -35,7 +39,7 @@ def paired_by_label(*arguments: Any) -> list[Any]:
 
 
 def aligned(columns: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The columns of one table, paired by label and then stripped of their labels."""
+    """Pair the columns of one table by label, and return them as plain arrays."""
     names = sorted(columns, key=lambda name: -getattr(columns[name], "ndim", 0))
     lengths = {len(values) for values in columns.values() if _index_of(values) is not None}
     if len(lengths) > 1 and getattr(columns[names[0]], "ndim", 0) == 1:
@@ -44,12 +48,57 @@ def aligned(columns: Mapping[Any, Any]) -> dict[Any, Any]:
     return {name: _unlabelled(paired[names.index(name)]) for name in columns}
 
 
-def is_data_array(values: object) -> bool:
+def align_scores(
+    scoring: Any, trials: pd.DataFrame, source: Any, rows: Integers, count: int
+) -> Floats:
+    """Return one score of `scoring`, as `with_scores` takes it, for each of the `trials`.
+
+    The trials were read from `source`, which has `count` rows, and `rows` are their positions
+    there.
+    """
+    if isinstance(scoring, str):
+        if scoring not in trials:
+            raise InputError(f"The trials have no column {scoring!r}, only {some(trials, 10)}.")
+        return as_scores(repr(scoring), trials[scoring])
+    if _is_data_array(scoring) and (scoring.ndim > 1 or scoring.indexes):
+        scoring = scoring.to_series()
+    values = as_scores("given", scoring).ravel()
+    if isinstance(scoring, pd.Series):
+        return values[_by_label(scoring.index, trials, source, rows)]
+    if len(values) not in (len(trials), count):
+        raise InputError(f"There are {len(values):,} scores for {len(trials):,} trials.")
+    return values if len(values) == len(trials) else values[rows]
+
+
+def _by_label(labels: pd.Index, trials: pd.DataFrame, source: Any, rows: Integers) -> Integers:
+    """Find the position of each trial among the labels of a Series of scores."""
+    is_frame = isinstance(source, pd.DataFrame)
+    if is_frame and labels.equals(source.index):
+        return rows
+    if all(name in trials for name in labels.names):
+        return _look_up(_as_id_index(labels.to_frame()), _as_id_index(trials[list(labels.names)]))
+    if labels.nlevels > (source.index.nlevels if is_frame else 1):
+        raise InputError(f"The scores are labelled by {some(labels.names)}, which the trials lack.")
+    if not is_frame:
+        return _look_up(
+            labels, pd.Index(np.arange(len(rows)) if len(labels) == len(rows) else rows)
+        )
+    if source.attrs.get("set_aside") and len(labels) > len(source):
+        raise InputError(
+            f"There are {len(labels):,} scores for {len(source):,} trials. Reading set rows aside "
+            "and renumbered the rest, so the labels may not match. Score these very trials."
+        )
+    if not source.index.is_unique:
+        _look_up(source.index, labels)  # refuses, and names a label that repeats
+    return _look_up(labels, source.index[rows])
+
+
+def _is_data_array(values: object) -> bool:
     return hasattr(values, "dims") and hasattr(values, "to_series")
 
 
-def look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
-    """Where each of `wanted` stands among `labels`, which must hold each of them once."""
+def _look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
+    """Find the position of each of `wanted` in `labels`, which must hold each of them once."""
     if not labels.is_unique:
         repeated = some(labels[labels.duplicated()], 3)
         raise InputError(f"The inputs cannot be aligned: the label {repeated} repeats. {_ADVICE}")
@@ -60,25 +109,25 @@ def look_up(labels: pd.Index, wanted: pd.Index) -> Integers:
     return found
 
 
-def as_id_index(columns: pd.DataFrame) -> pd.MultiIndex:
-    """Rows of ids as labels, in which 7 and "7" are the same."""
+def _as_id_index(columns: pd.DataFrame) -> pd.MultiIndex:
+    """Turn columns of ids into an index in which 7 and "7" are the same."""
     return pd.MultiIndex.from_arrays([as_ids(columns[name], missing_ok=True) for name in columns])
 
 
 def _unlabelled(values: Any) -> Any:
     if isinstance(values, pd.Series):
         return values.array
-    return values.to_numpy() if is_data_array(values) else values
+    return values.to_numpy() if _is_data_array(values) else values
 
 
 def _index_of(values: Any) -> pd.Index | None:
-    if is_data_array(values) and values.ndim == 1:
+    if _is_data_array(values) and values.ndim == 1:
         return values.indexes.get(values.dims[0])
     return values.index if isinstance(values, pd.Series) else None
 
 
 def _rows_for(labels: pd.Index, wanted: pd.Index) -> Any:
-    return slice(None) if labels.equals(wanted) else look_up(labels, wanted)
+    return slice(None) if labels.equals(wanted) else _look_up(labels, wanted)
 
 
 def _reindexed(values: Any, index: pd.Index) -> Any:
@@ -101,7 +150,7 @@ def _broadcast(arrays: list[Any]) -> tuple[Any, ...]:
 
 
 def _along_a_side(values: Any, table: pd.DataFrame) -> Any:
-    """`values` shaped for the rows or the columns of `table`, whichever their labels match."""
+    """Shape `values` to broadcast along the side of `table` whose labels they have."""
     if isinstance(values, pd.DataFrame):
         values = values.iloc[_rows_for(values.index, table.index)]
         one = values.shape[1] == 1

@@ -1,13 +1,29 @@
-"""Which column of a table holds what, going by its name."""
+"""Find out from their names which columns of a table hold what, and convert them.
+
+A role is the standard name of a trial column, such as "model", "label" or "score". Names are
+compared after `fold`, so case, spaces and punctuation do not matter.
+"""
 
 import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from bayesnorm.arguments import some
-from bayesnorm.trials.options import ID_COLUMNS, Options
-from bayesnorm.trials.table import Table
-from bayesnorm.trials.values import is_integer, is_no_number, is_number, mostly
+from bayesnorm.errors import InputError
+from bayesnorm.trials.ids import as_ids
+from bayesnorm.trials.options import COLUMNS, ID_COLUMNS, NUMBER_COLUMNS, Options
+from bayesnorm.trials.table import Table, as_arrow, decoded, is_arrow, is_text, quote
+from bayesnorm.trials.values import (
+    holds_fractions,
+    is_no_number,
+    numbers_if_lossless,
+    read_labels,
+    read_numbers,
+)
 
-# Folded names, the most telling first.
+# The folded names of each role. If a table has several of them, the first in this list wins.
 _ALIASES = {
     "model": "model modelid bioreftemplateid biorefreferenceid claimedid claimed claimedidentity "
     "enrol enroll enrolid enrollid enrollment reference referenceid ref reffile template "
@@ -31,14 +47,25 @@ _SCORE_NAMES = ("score", "scores", "sc", "llr", "similarity", "cosine", "distanc
 _RATIO_NAMES = ("lr", "likelihoodratio", "loglr", "lnlr", "log10lr", "loglikelihoodratio")
 _ROLES = {alias: role for role, names in _ALIASES.items() for alias in names.split()}
 
+SCORE_COLUMN = "score_column"  # the key in `attrs` for the scores' name in their source
+_DISTANCE = r"distance|dissimilar|euclid|hamming|manhattan|^dist(?![a-z])|dists?$|^l[12]$"
+_NOT_DISTANCE = r"^neg|^inv|minus|(?<!dis)similar"
+_RATIO = r"(?:lr|likelihoodratio)s?"
+_SCALES = {
+    "log10": rf"log10l?{_RATIO}|l{_RATIO}(?:log)?10$|^{_RATIO}log10$",
+    "ln": rf"llr|(?:ln|log){_RATIO}$|^normalized$",
+    "plain": rf"^{_RATIO}$",
+}
+_ROUNDED_ID = r"\d\.\d+[eE]\+(?:1[1-9]|[2-9]\d)"  # how spreadsheets and floats write long numbers
+
 
 def fold(name: str) -> str:
-    """A column name without its case, spaces and punctuation."""
+    """Strip a column name of its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def role_of(name: str, options: Options) -> str | None:
-    """The trial column that a name suggests."""
+    """Return the role that a column's name suggests, if there is one."""
     folded = fold(name)
     for role, own in options.named.items():
         if own and folded == fold(own):
@@ -49,7 +76,7 @@ def role_of(name: str, options: Options) -> str | None:
 
 
 def find_columns(table: Table, options: Options) -> dict[str, str]:
-    """The table's column for each trial column that it has, apart from the score."""
+    """Map each role that the table has, apart from the score, to the name of its column."""
     named = {role: _find(table, own) for role, own in options.named.items() if own}
     found = {role: name for role, name in named.items() if name is not None}
     taken = [*found.values(), *find_systems(table, options).values()]
@@ -66,7 +93,7 @@ def find_columns(table: Table, options: Options) -> dict[str, str]:
 
 
 def find_systems(table: Table, options: Options) -> dict[str, str]:
-    """The table's column for each of `options.systems` that it has."""
+    """Map each of `options.systems` that the table has to the name of its column."""
     found = {system: _find(table, system) for system in options.systems or ()}
     return {system: name for system, name in found.items() if name is not None}
 
@@ -79,21 +106,19 @@ def require_named_columns(tables: list[Table], options: Options) -> None:
 
 
 def score_columns(table: Table, options: Options) -> list[str]:
-    """The columns that could be one system's scores."""
+    """List the columns that could hold a system's scores."""
     if options.systems:
         return list(find_systems(table, options).values())
     if own := options.named.get("score"):
         return [name for name in table.names if name == _find(table, own)]
     free = _unclaimed(table, options)
     return _named_like_scores(table, free) or [
-        name
-        for name in free
-        if mostly(is_number, cells := table.sample(name)) and not all(map(is_integer, cells))
+        name for name in free if holds_fractions(table.sample(name))
     ]
 
 
 def choose_score(table: Table, options: Options) -> str:
-    """The one score column, or an error that names the candidates."""
+    """Return the name of the one score column, or raise an error that lists the candidates."""
     if options.systems:
         systems = find_systems(table, options)
         return systems.get("score") or _require(table, next(iter(systems or options.systems)))
@@ -121,7 +146,7 @@ def choose_score(table: Table, options: Options) -> str:
 
 
 def has_no_ids(table: Table, options: Options) -> bool:
-    """Whether a table with no model column is a bare list, and not one with ids of unknown name."""
+    """Tell whether a table with no model column has no ids, rather than ids under unknown names."""
     if options.named.get("model") == "" or not options.require_model:
         return True
     if find_columns(table, options).keys() & set(ID_COLUMNS):
@@ -139,6 +164,7 @@ def missing_column(table: Table, role: str) -> Exception:
 
 
 def _unclaimed(table: Table, options: Options) -> list[str]:
+    """List the named columns that have no role, or that may be scores."""
     claimed = find_columns(table, options).values()
     return [name for name in table.names if name not in claimed and fold(name)]
 
@@ -161,3 +187,116 @@ def _require(table: Table, wanted: str) -> str:
     if (name := _find(table, wanted)) is None:
         raise table.error(f"no column {wanted!r} among {some(table.names, 10)}.")
     return name
+
+
+def score_column(trials: pd.DataFrame) -> str:
+    """Return the name that the scores of a clean frame had in their source."""
+    return trials.attrs.get(SCORE_COLUMN, "score")
+
+
+def names_distances(name: str) -> bool:
+    """Tell whether a column's name says that it holds distances."""
+    return bool(re.search(_DISTANCE, fold(name)) and not re.search(_NOT_DISTANCE, fold(name)))
+
+
+def ratio_scale(name: str) -> str | None:
+    """Return "ln", "log10" or "plain" if a column's name says that it holds likelihood ratios."""
+    return next((scale for scale, words in _SCALES.items() if re.search(words, fold(name))), None)
+
+
+def typed_frame(
+    table: Table, options: Options, *, labelled: bool, key: bool = False
+) -> pd.DataFrame:
+    """Return the table as a frame in which columns with a role have its name and type.
+
+    Ids become Categoricals, numbers floats and labels integer codes. A `key` needs no scores. The
+    `model` column may be absent only if the table has no ids, or is joined to a key by row.
+    """
+    found = find_columns(table, options)
+    if "model" not in found and not options.by_row and (key or not has_no_ids(table, options)):
+        raise missing_column(table, "model")
+    if not key:
+        found["score"] = choose_score(table, options)
+        if found.get("normalized") == found["score"]:
+            del found["normalized"]
+
+    def convert(role: str) -> Any:
+        if role in NUMBER_COLUMNS:
+            return _numbers(table, found[role], role, options)
+        if role == "label":
+            return read_labels(table, found[role], strict=labelled)
+        return _ids(table, found[role])
+
+    columns: dict[str, Any] = {}
+    systems = {} if key else find_systems(table, options)
+    for name in table.names:
+        own = {role: convert(role) for role in found if found[role] == name}
+        own |= {s: _numbers(table, name, "score", options) for s in systems if systems[s] == name}
+        if own:
+            columns |= own
+        elif not (systems and name == "score"):  # an earlier reading's copy of a system
+            columns[f"{name}_original" if name in COLUMNS else name] = other_column(table, name)
+    if systems and "score" in (options.systems or ()) and "score" not in systems:
+        columns["score"] = np.full(len(table.cells), np.nan)  # no other system may stand in for it
+    if "model" in columns and (missing := columns["model"].isna()).any():
+        raise table.error("the model id is missing.", int(missing.argmax()))
+    if table.label is not None:
+        if "label" in columns and (wrong := columns["label"] != table.label).any():
+            message = "the label contradicts the class that the file was given as."
+            raise table.error(message, int(wrong.argmax()))
+        columns["label"] = np.full(len(table.cells), table.label, np.int8)
+    frame = pd.DataFrame(columns, copy=False)
+    if not key:
+        earlier = table.cells.attrs.get(SCORE_COLUMN, "score")
+        name = earlier if found["score"] == "score" else found["score"].strip()
+        frame.attrs[SCORE_COLUMN] = "score" if systems else name
+    return frame
+
+
+def _numbers(table: Table, name: str, role: str, options: Options) -> Any:
+    numbers = read_numbers(table, name, decimal_comma=options.decimal_comma)
+    is_score = role == "score"
+    if is_score and options.failure_values:
+        # A float32 column holds only the float32 nearest to the value.
+        is_single = getattr(table.cells[name].dtype, "itemsize", 8) == 4
+        values = np.array(options.failure_values, np.float32 if is_single else np.float64)
+        numbers = np.where(np.isin(numbers, [*values, *options.failure_values]), np.nan, numbers)
+    if not (is_score and options.allow_infinite) and (infinite := np.isinf(numbers)).any():
+        row = int(infinite.argmax())
+        advice = "Give a finite number."
+        if is_score:
+            advice = (
+                f"If that marks a failure, pass --failure-value={numbers[row]}. If it is a "
+                "likelihood ratio, `bayesnorm evaluate` takes it, but a fit needs a finite number."
+            )
+        raise table.error(f"{name.strip()} is infinite. {advice}", row)
+    # A view of the caller's column is read-only; the column itself is copied on write.
+    return numbers if numbers.flags.writeable else table.cells[name].astype(float)
+
+
+def _ids(table: Table, name: str) -> pd.Categorical:
+    try:
+        ids = as_ids(table.cells[name], missing_ok=True)
+    except InputError as error:
+        raise table.error(f"in column {name.strip()!r}: {error}") from None
+    if table.from_text and len(ids.categories):
+        rounded = np.append(ids.categories.str.fullmatch(_ROUNDED_ID), False)
+        if rounded.any():
+            row = int(rounded[ids.codes].argmax())
+            raise table.error(
+                f"{name.strip()} {quote(ids[row])} is a long number that was rounded, so different "
+                "ids may have merged. Export the ids from their source again, as text.",
+                row,
+            )
+    return ids
+
+
+def other_column(table: Table, name: str) -> Any:
+    """Return a column that has no role. Text from a file becomes numbers if nothing is lost."""
+    column = table.cells[name]
+    if not is_arrow(column):
+        return column
+    cells = decoded(as_arrow(column))
+    if table.from_text and is_text(cells):
+        cells = numbers_if_lossless(cells)
+    return cells.to_pandas()

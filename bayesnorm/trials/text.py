@@ -1,4 +1,4 @@
-"""Delimited text, plain or gzipped, as a table."""
+"""Read delimited text, plain or gzipped, as a table."""
 
 import codecs
 import csv
@@ -18,13 +18,21 @@ from pyarrow import csv as arrow_csv
 
 from bayesnorm.arguments import Flags, some
 from bayesnorm.errors import InputError, ScoreFileError
-from bayesnorm.trials import limits
-from bayesnorm.trials.arrow import as_frame, decoded, is_text
 from bayesnorm.trials.columns import role_of
-from bayesnorm.trials.formulas import unguarded
-from bayesnorm.trials.header import Shape, find_shape, shape_under
+from bayesnorm.trials.layouts import Shape, find_shape, shape_under
 from bayesnorm.trials.options import ID_COLUMNS, NUMBER_COLUMNS, Options
-from bayesnorm.trials.table import Table
+from bayesnorm.trials.table import (
+    MAX_COLUMNS,
+    MAX_LINE_BYTES,
+    MAX_TEXT_BYTES,
+    Table,
+    as_frame,
+    decoded,
+    is_text,
+    require_size,
+    require_within,
+)
+from bayesnorm.trials.values import unguarded
 
 _HEAD_LINES = 60
 _BLOCK = 2**20
@@ -33,7 +41,7 @@ Text = bytes | mmap.mmap
 
 
 def read_text(path: Path, source: str, encoding: str) -> bytes:
-    """The file's text in UTF-8, each line ending in a line feed alone."""
+    """Return the file's text in UTF-8, with each line ending in a line feed alone."""
     data = _unpack(path, source)
     try:
         if encoding != "utf-8" or not data.isascii():
@@ -56,8 +64,8 @@ def read_text(path: Path, source: str, encoding: str) -> bytes:
 
 
 def mapped_text(path: Path, source: str, encoding: str) -> Text:
-    """As `read_text`, but a large file that needs no change is mapped into memory, not copied."""
-    if encoding == "utf-8" and path.is_file() and _LARGE < path.stat().st_size <= limits.TEXT_BYTES:
+    """Read as `read_text` does, but map a large file into memory if it needs no change."""
+    if encoding == "utf-8" and path.is_file() and _LARGE < path.stat().st_size <= MAX_TEXT_BYTES:
         with path.open("rb") as file:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if all(data.find(byte) < 0 for byte in (b"\0", b"\r", b'"')) and _is_ascii(data):
@@ -77,19 +85,20 @@ def parse_table(
     verbatim: bool = False,
     header: Sequence[str] = (),
 ) -> Table:
-    """The table in `data`. Unless `verbatim`, clean columns of numbers are read as numbers.
+    """Parse text as a table. Unless `verbatim`, columns such as the scores are read as numbers.
 
-    For a table of anything but trials, `header` has folded names, one of which is in its header.
+    For a table of anything but trials, pass as `header` some folded names, one of which its header
+    must have.
     """
     _require_short_lines(data, source)
-    head = data[: 2 * limits.LINE_BYTES].split(b"\n", _HEAD_LINES)
-    if len(head) > _HEAD_LINES or len(data) > 2 * limits.LINE_BYTES:
+    head = data[: 2 * MAX_LINE_BYTES].split(b"\n", _HEAD_LINES)
+    if len(head) > _HEAD_LINES or len(data) > 2 * MAX_LINE_BYTES:
         head.pop()
     lines = [line.decode() for line in head]
     shape = shape_under(lines, header) if header else find_shape(lines, options)
     if shape is None:
         raise ScoreFileError(f"{source} needs a header that names a column like {some(header, 2)}.")
-    limits.require_within(source, "columns", shape.width, limits.COLUMNS)
+    require_within(source, "columns", shape.width, MAX_COLUMNS)
     if not shape.width:
         raise ScoreFileError(f"{source} is empty: it holds no trials.")
     data = _without_padding(data, shape.separator)
@@ -117,22 +126,23 @@ def parse_table(
 
 
 def _unpack(path: Path, source: str) -> bytes:
+    """Return the bytes of a file or a pipe, gunzipped if need be, within the limits on size."""
     with path.open("rb") as file:
         if not file.peek(2).startswith(b"\x1f\x8b"):
             if not file.seekable():
-                data = file.read(limits.TEXT_BYTES + 1)
-                limits.require_size(source, stored=len(data), unpacked=len(data))
+                data = file.read(MAX_TEXT_BYTES + 1)
+                require_size(source, stored=len(data), unpacked=len(data))
                 return data
             size = path.stat().st_size
-            limits.require_size(source, stored=size, unpacked=size)
-            _require_short_lines(file.read(2 * limits.LINE_BYTES).replace(b"\r", b"\n"), source)
+            require_size(source, stored=size, unpacked=size)
+            _require_short_lines(file.read(2 * MAX_LINE_BYTES).replace(b"\r", b"\n"), source)
             return path.read_bytes()
-        packed = file if file.seekable() else io.BytesIO(file.read(limits.TEXT_BYTES))
+        packed = file if file.seekable() else io.BytesIO(file.read(MAX_TEXT_BYTES))
         text = io.BytesIO()
         try:
             with gzip.open(packed) as stream:
                 while text.write(stream.read(_BLOCK)):
-                    limits.require_size(source, stored=packed.tell(), unpacked=text.tell())
+                    require_size(source, stored=packed.tell(), unpacked=text.tell())
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ScoreFileError(f"{source} is truncated or damaged: {error}.") from None
         return text.getvalue()
@@ -140,13 +150,11 @@ def _unpack(path: Path, source: str) -> bytes:
 
 def _require_short_lines(data: Text, source: str) -> None:
     start = 0
-    while len(data) - start > limits.LINE_BYTES:
-        end = data.rfind(b"\n", start, start + limits.LINE_BYTES + 1)
+    while len(data) - start > MAX_LINE_BYTES:
+        end = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
         if end < 0:
             row = _count(data[:start], b"\n") + 1
-            limits.require_within(
-                f"{source}, row {row}", "bytes a line", len(data), limits.LINE_BYTES
-            )
+            require_within(f"{source}, row {row}", "bytes a line", len(data), MAX_LINE_BYTES)
         start = end + 1
 
 
@@ -170,7 +178,11 @@ def _without_padding(data: Text, separator: str) -> Text:
 
 
 def _parse(data: Text, source: str, shape: Shape, options: Options | None) -> pa.Table:
-    """One row for each line under the header, blank ones too."""
+    """Parse each line under the header as one row, even a blank one, so that rows keep count.
+
+    Arrow tries the expected types, then plain text. If it cannot split the rows, the csv module
+    either mends them or names the row at fault.
+    """
     names = shape.names or [str(number) for number in range(1, shape.width + 1)]
     text = [pa.string()] * shape.width
     typed = [_type_of(name, options) for name in names] if options and shape.names else text
@@ -208,7 +220,7 @@ def _read(body: pa.Buffer, separator: str, types: list[pa.DataType], quoted: boo
         return schema.empty_table()
     return arrow_csv.read_csv(
         pa.BufferReader(body),
-        arrow_csv.ReadOptions(column_names=schema.names, block_size=8 * limits.LINE_BYTES),
+        arrow_csv.ReadOptions(column_names=schema.names, block_size=8 * MAX_LINE_BYTES),
         arrow_csv.ParseOptions(
             delimiter=separator,
             quote_char=quoted and '"',
@@ -228,7 +240,7 @@ def _is_blank(column: pa.ChunkedArray) -> Flags:
 
 
 def _rows(data: Text, source: str, shape: Shape) -> Iterator[list[str]]:
-    """The rows one by one, which is slow, but names the first with too few cells or too many."""
+    """Yield the rows one by one. This is slow, but names a row with too few or too many cells."""
     stream = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
     for _ in range(shape.start):
         stream.readline()
@@ -261,7 +273,7 @@ def _without_formula_guards(cells: pa.Table) -> pa.Table:
 
 
 def _ends_inside_a_number(data: Text, separator: str) -> bool:
-    """Whether the text stops short of the last cell that every row before it has."""
+    """Tell whether the text stops before the end of a number that the rows above all end with."""
     if data[-1:] == b"\n":
         return False
     lines = data[-(2**16) :].split(b"\n")[1:]
