@@ -1,7 +1,13 @@
-"""The constants that carry the guarantee. models/thresholds.md gives their equations.
+"""Every chosen number that can move a cut, with its reason. Each threshold records them all.
 
-Every threshold records them in its provenance.
+Grid sizes and tolerances, which only set the precision of a result, stay beside their code.
 """
+
+from typing import Any
+
+import numpy as np
+
+# --- The bound on an error rate (models/thresholds.md has the equations) ---
 
 # Correlation between trials is sought in the top fifth of scores, which every person reaches,
 COMMON_RATE = 0.2
@@ -31,9 +37,173 @@ MODEL_FMR_CAP = 10
 # Without sessions, FNMR is assumed to rise on later days by up to this many probits: as it would if
 # Gaussian genuine scores fell by so many standard deviations.
 GENUINE_DRIFT = 0.6
+# The degrees of freedom of a variance that a single group cannot show, which makes it vast.
+LEAST_FREEDOM = 0.1
+# Transactions are counted only if this share of the trials is by people who tried often enough.
+RETRIED_SHARE = 0.9
+
+# --- Groups ---
+
+# Small groups are compared with the rest at a rate so common that every group shows it.
+COMPARED_RATE = 0.1
+# Groups differ by at least this many probits, so a few that look alike do not vouch for another.
+LEAST_GROUP_SD = 0.2
+
+# --- Later users ---
+
+# Replaying a model costs as much as enrolling it, and this many show how later users fare.
+REPLAYED_MODELS = 20_000
+# A cohort counts from this share of the usual number of impostors, or from this many. Partial
+# pooling allows for a small cohort by itself, where a classical method takes it at face value.
+POOLED_COHORT, CLASSICAL_COHORT = (0.25, 20), (0.75, 200)
+# Take this quantile of the first models' numbers of genuine scores. An enrolment with this share of
+# it is like those that were replayed.
+FULL_ENROLMENT = (0.1, 0.5)
+# A model that fewer people have tried gets no laxer a cut than an unknown user.
+FEWEST_IMPOSTORS = 3
+# An impostor counts only if their missing covariates explain less than this share of the variance.
+NEGLIGIBLE_VARIANCE = 0.05
+# Statistics from less than this share of the fitted cohort's size are not like the fitted ones.
+LEAST_COHORT = 0.75
+# One model's cohort scores are set aside if their mean or spread lies this many deviations low,
+# which befalls one sound cohort in a thousand.
+LOW_COHORT = 3.3
+# So are a batch's, at this many standard errors. It is judged with up to so many earlier
+# enrolments, so that a fault also shows where users enrol one at a time.
+LOW_BATCH, RECENT_COHORTS = 3.4, 40
+# FCDT enrols nothing but cohort scores, so it refuses a batch that is this low outright.
+REFUSED_BATCH = 4.0
+# New cohorts are compared with this many enrolled models, which is enough and stays quick.
+COMPARED_MODELS = 200
+# Fewer scores than this can be nearly equal by chance, where scores are coarse.
+FEWEST_FOR_SPREAD = 5
+# Two mixes of models are alike if their expected error rates are within this factor.
+LIKE_MIX = 1.1
+
+# --- Raw scores ---
+
+# A score that recurs this often is tied, and a cut keeps clear of it so that rounding cannot
+# matter.
+FEWEST_TIES = 3
+# A threshold remembers this many of the commonest ties.
+MOST_TIES = 5000
+# A score is taken as a failure's code if it repeats this often,
+CODE_REPEATS = 3
+# lies this many times further out than the middle 80% of the distinct scores is wide,
+CODE_DISTANCE = 10
+# and leaves at least this share of each class as true scores.
+CODE_SHARE_LEFT = 0.25
+# A class with more trials than this is thinned, to bound a fit's size,
+WHOLE_CLASS = 250_000
+# but this many of its most error-prone trials all stay.
+KEPT_TAIL = 20_000
+# In deviations, how far beyond its fitted range a covariate still counts as lying on the edge, and
+# how far it is followed at most.
+COVARIATE_MARGIN, COVARIATE_REACH = 2.0, 100.0
+# A covariate with less of its variance than this inside models describes the model, not the trial.
+LEAST_WITHIN_MODEL = 0.05
+
+# --- The hierarchical model ---
+
+# The axis and the warp have few parameters, so they are chosen on this many trials of a class,
+SAMPLE_TRIALS = 100_000
+# from at most this many models.
+SAMPLE_MODELS = 2_000
+# The powers tried. A stronger bend can fit a little better, but squeezes a class so that its strays
+# look impossible.
+WARP_POWERS = np.linspace(0.4, 1.6, 4)
+# The prior's deviation about no bend, which keeps a few scores from choosing a strong one.
+WARP_POWER_SD = 0.5
+# In standard units, the least step between scores, so that tied scores keep some variance.
+FINEST_RESOLUTION = 0.002
+# In standard units, scores this near the matcher's floor or ceiling have piled up on it,
+PILE_WIDTH = 0.01
+# if they are this share of their class and this many. Beyond the last share, the rest of the class
+# cannot show its spread,
+LEAST_PILE_SHARE, LEAST_PILE, MOST_PILE_SHARE = 0.05, 5, 0.9
+# which is then taken to be this.
+USUAL_CLASS_SD = 0.3
+# Nats per impostor deviation. Every curve rises at least so fast, so every cut can be reached.
+LEAST_SLOPE = 0.05
+
+# --- Calibration and fusion ---
+
+# The weights are few, so they are learned from this many models,
+CALIBRATION_MODELS = 2000
+# with this many of the hardest impostor and genuine trials and a thinned sample of the rest.
+CALIBRATION_KEPT = (1000, 2000)
+# What is learned from held-out trials is judged by cross-fitting, in this many folds of people.
+FOLDS = 5
+# Beyond this many nats a ratio grows as its square root, which makes a Gaussian tail exponential.
+LLR_KNEE = 20.0
+# Student-t priors, as centre, scale, least value and degrees of freedom. These are for the weights
+# of the ratio above and below zero, of the deviate and of the score, and for the offset. They keep
+# the LLR near the model's own until the trials show otherwise.
+RECALIBRATION_PRIORS = (
+    (0.85, 0.25, 0.02, 1000),
+    (0.85, 0.25, 0.02, 1000),
+    (0.2, 0.4, 0, 1000),
+    (0, 1, 0, 1000),
+    (0, 0.3, None, 1000),
+)
+# Those of a covariate's effects on the LLR have heavy tails, as most are small and a few are not.
+OFFSET_PRIOR, GAIN_PRIOR = (0, 0.25, None, 4), (0, 0.08, None, 4)
+# A system's weight has this scale, relative to its share of the vote. Fusion should need no offset.
+FUSION_SCALE, FUSION_OFFSET_PRIOR = 0.2, (0, 0.5, None, 1000)
+
+# --- Classical methods ---
+
+# The correlation assumed between the genuine scores of one sitting, which one sitting cannot show.
+SITTING_CORRELATION = 0.25
+# Per-model risks need a population. It is fitted to so many models, near a typical matcher's.
+POPULATION_MODELS, POPULATION_PRIOR_SD = 1000, 1.5
+# F-norm's denominator is at least this share of the distance between the two pooled means.
+LEAST_SEPARATION = 0.05
+
+# --- FCDT's surface ---
+
+# The surface is fitted to the thresholds for these rates, as far as the trials reach.
+MEASURED_RATES = np.array([0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002, 0.0001])
+# About this many trials make a bin, so that it shows its own tail.
+BIN_TRIALS = 600
+# The jackknife leaves out at most this many groups of people, as each one costs a fit.
+JACKKNIFE_GROUPS = 40
+# A bin of tied scores still gets this scale, so that a stricter target gets a higher threshold.
+LEAST_SURFACE_SCALE = 0.05
+# At a skew of 1, thresholds would stop rising with the target's strictness.
+MOST_SKEW = 0.9
+# A term needs this much variation of its own, in log units. Less is the jitter of a fixed length.
+LEAST_VARIATION = (0, 0.05, 0.05, 0.02, 0.02, 0.02)
+# A query may go this many times beyond the calibrated range.
+SURFACE_REACH = 2.0
+# There the surface may leave its edge by this many score spreads per log unit, as a deviation,
+SURFACE_DRIFT = 0.3
+# besides following its own trend at this rate, where that is stricter.
+TREND_RATE = 0.005
+
+# --- FCDT's enrolled models ---
+
+# Cohorts are replayed at these sizes, and a real one counts as the largest that is no better.
+COHORT_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+# Thinning keeps at least this many of each model's impostors whole, for those replays.
+FEWEST_KEPT_IMPOSTORS = 16
+# Lower deviates say nothing more about false matches, and would drag a cohort's mean down.
+LOWEST_DEVIATE = -2.5
+# Fewer people cannot show how widely people's scores spread.
+SPREAD_FROM = 4
+# No model's impostor deviates are taken to vary less than this.
+LEAST_VARIANCE = 0.02
+# A cohort counts as no lower or narrower than all but this share of the development's.
+RARE_COHORT = 0.05
+# The share of a cohort's weight that is left at the average later stage lies between these.
+LASTING_WEIGHT = (0.01, 0.95)
+# With this much more in log frames, a third, a cohort's scores are wholly of an earlier stage.
+LATER_STAGE = 0.29
+# Two lengths within this factor are one password's.
+LIKE_LENGTH = 1.25
 
 
-def recorded() -> dict[str, float | list[float]]:
+def recorded() -> dict[str, Any]:
     """The constants by name, in JSON's types."""
     named = {name.lower(): value for name, value in globals().items() if name.isupper()}
-    return {name: list(x) if isinstance(x, tuple) else x for name, x in named.items()}
+    return {name: np.array(value, object).tolist() for name, value in named.items()}

@@ -51,3 +51,7 @@ class SavedFileError(InputError):
 
 class ConvergenceError(BayesnormError, RuntimeError):
     """Sampling did not converge, even with more tuning."""
+
+
+class UnexplainedScoresWarning(UserWarning):
+    """An enrolment's impostor scores were set aside, because they would have opened accounts."""

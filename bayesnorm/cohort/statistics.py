@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers, some
+from bayesnorm.constants import LEAST_COHORT
 from bayesnorm.data.columns import (
     COHORT_SIZE,
-    LEAST_COHORT,
     ONE_SYSTEM,
     by_system,
     cohort_columns,

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import CODE_DISTANCE, CODE_REPEATS, CODE_SHARE_LEFT
 from bayesnorm.errors import InputError
 from bayesnorm.io.onnx import Graph, Value
 
@@ -130,12 +131,6 @@ def _margin(distances: Floats, width: float) -> float:
     return float(max(nearest / 2, floor) if distances.min() <= floor else floor)
 
 
-_FEWEST_REPEATS = 3
-# A code lies this many times further out than the middle 80% of the distinct scores is wide.
-_FAR = 10
-_LEAST_LEFT = 0.25
-
-
 def find_placeholders(
     scores: Floats, genuine: Flags, distance: bool, bounds: tuple[float, float] | None
 ) -> tuple[float, ...]:
@@ -147,18 +142,23 @@ def find_placeholders(
     if len(values) < 10:
         return ()
     low, high = np.quantile(values, [0.1, 0.9], method="nearest")
-    below, above = values < low - _FAR * (high - low), values > high + _FAR * (high - low)
+    below, above = (
+        values < low - CODE_DISTANCE * (high - low),
+        values > high + CODE_DISTANCE * (high - low),
+    )
     poor, good = (above, below) if distance else (below, above)
     odd = poor | (good & np.isin(values, scores[~genuine]))
     if bounds:
         odd = np.clip(values, *bounds) != values
-    found = values[odd & (counts >= _FEWEST_REPEATS)]
+    found = values[odd & (counts >= CODE_REPEATS)]
     left = np.bincount(genuine, ~np.isin(scores, found), 2)
     return (
-        tuple(found.tolist()) if (left >= _LEAST_LEFT * np.bincount(genuine, None, 2)).all() else ()
+        tuple(found.tolist())
+        if (left >= CODE_SHARE_LEFT * np.bincount(genuine, None, 2)).all()
+        else ()
     )
 
 
 def unseen_placeholders(scores: Floats, standard: Floats) -> tuple[float, ...]:
     """Those of an enrolment's `scores` that lie absurdly far out in the fit's `standard` units."""
-    return tuple(np.unique(scores[np.abs(standard) > _FAR**2]).tolist())
+    return tuple(np.unique(scores[np.abs(standard) > CODE_DISTANCE**2]).tolist())

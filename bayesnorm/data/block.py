@@ -1,5 +1,6 @@
 """All the trials of some models: the unit in which data are reduced, here or on a Dask worker."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.data.columns import FIELD
 from bayesnorm.data.moments import Moments, cell_of
-from bayesnorm.data.records import mixed, trial_keys
+from bayesnorm.data.records import Keys, mixed, trial_keys
 
 
 class Block:
@@ -87,6 +88,14 @@ class Block:
         records = self.records.copy()
         records["score"] = scores
         return Block(records)
+
+    def without_impostors(self, models: Keys, systems: Sequence[str]) -> "Block":
+        """The same records, with these models' impostor trials as failures to acquire."""
+        blanked = Block(self.records.copy())
+        rows = np.isin(self.records["model"], models) & ~self.records["genuine"]
+        for name in {"score", *systems}:
+            blanked.column(name)[rows] = np.nan
+        return Block(blanked.records)
 
     def per_model(self) -> pd.DataFrame:
         """Each model's failures to acquire, and a fingerprint that is blind to row order.

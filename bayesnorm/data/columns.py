@@ -24,8 +24,6 @@ COHORT_STATISTICS = ("cohort_mean", "cohort_sd", "cohort_top")
 COHORT_SIZE = "cohort_size"
 SIZES = ("password_length", "training_frames")
 
-# Statistics of fewer than this share of the usual cohort's scores are not like the fitted ones.
-LEAST_COHORT = 0.75
 MOST_SYSTEMS = 16
 
 

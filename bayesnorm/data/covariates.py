@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers, some
+from bayesnorm.constants import COVARIATE_MARGIN, COVARIATE_REACH
 from bayesnorm.data.columns import as_numbers
 from bayesnorm.errors import InputError
 from bayesnorm.io.onnx import Graph, Value
@@ -23,8 +24,6 @@ SHIFT, GAIN, OFFSET, GAIN_RANGE = range(4)
 MOST_TERMS = 32
 # Whole numbers with no more values than this are codes, such as a device's.
 _MOST_CODES = 8
-# In deviations: how far beyond the fitted range a value still counts as its edge, and at most.
-MARGIN, FARTHEST = 2.0, 100.0
 # Sums of terms on this grid are exact, so they do not depend on the order of rows.
 _GRAIN = 2.0**-12
 _TILE = 128
@@ -69,7 +68,7 @@ class Numeric:
     def design(self, numbers: np.ndarray) -> Floats:
         """The terms of encoded values, with NaN for those that cannot be used."""
         term = (self._transformed(numbers) - self.centre) / self.unit
-        usable = (term >= self.low - MARGIN) & (term <= self.high + MARGIN)
+        usable = (term >= self.low - COVARIATE_MARGIN) & (term <= self.high + COVARIATE_MARGIN)
         return np.where(usable, np.clip(term, self.low, self.high), np.nan)[:, None]
 
     def effects(self, weights: Floats) -> Floats:
@@ -85,8 +84,8 @@ class Numeric:
         """What `add_effects` adds, as nodes of an ONNX graph."""
         number = graph.input(self.name, float)
         term = ((number.then("Log") if self.log else number) - self.centre) / self.unit
-        usable = (term >= self.low - MARGIN) & (term <= self.high + MARGIN)
-        term = term.then("IsNaN").choose(0.0, term).clipped(-FARTHEST, FARTHEST)
+        usable = (term >= self.low - COVARIATE_MARGIN) & (term <= self.high + COVARIATE_MARGIN)
+        term = term.then("IsNaN").choose(0.0, term).clipped(-COVARIATE_REACH, COVARIATE_REACH)
         held = term.clipped(self.low, self.high)
         shift, *others = (usable.choose(held * weight, worst) for weight, worst in effects.T)
         return [shift.at_least(term * effects[0, SHIFT]), *others]
@@ -227,8 +226,8 @@ def _add_numeric(
             term = (tile[i] - centre) * inverse
             if low <= term <= high:
                 continue
-            usable = low - MARGIN <= term <= high + MARGIN
-            term = 0.0 if np.isnan(term) else min(max(term, -FARTHEST), FARTHEST)
+            usable = low - COVARIATE_MARGIN <= term <= high + COVARIATE_MARGIN
+            term = 0.0 if np.isnan(term) else min(max(term, -COVARIATE_REACH), COVARIATE_REACH)
             held = min(max(term, low), high)
             # Beyond the fitted range, the shift goes on only where that is the stricter choice.
             shifts[i] += max(per_shift * held if usable else worst[SHIFT], per_shift * term)

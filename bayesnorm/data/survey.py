@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import SAMPLE_MODELS, SAMPLE_TRIALS
 from bayesnorm.data.block import Block
 from bayesnorm.data.blocks import Blocks
 from bayesnorm.data.moments import LABELS
 from bayesnorm.trials import check_direction, require_both_classes, require_varied_scores
-
-_SAMPLE_TRIALS = 100_000
-_SAMPLE_MODELS = 2_000
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,8 @@ class Survey:
 
     def sample(self, blocks: Blocks) -> Block:
         """Whole cells of each class, chosen by hash."""
-        by_models = _SAMPLE_MODELS / len(blocks.catalogue.models)
-        shares = np.minimum(_SAMPLE_TRIALS / np.maximum(self.trials, 1), by_models)
+        by_models = SAMPLE_MODELS / len(blocks.catalogue.models)
+        shares = np.minimum(SAMPLE_TRIALS / np.maximum(self.trials, 1), by_models)
         return Block(np.concatenate(blocks.map(partial(_take, shares))))
 
     @staticmethod

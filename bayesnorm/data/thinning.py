@@ -5,12 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import KEPT_TAIL, WHOLE_CLASS
 from bayesnorm.data.moments import GENUINE, IMPOSTOR
 from bayesnorm.data.records import Keys
-
-# A class with more trials than this is thinned, all but its most error-prone `KEPT_TAIL`.
-WHOLE_CLASS = 250_000
-KEPT_TAIL = 20_000
 
 
 def sample_weights(

@@ -8,21 +8,19 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, some
+from bayesnorm.constants import LIKE_LENGTH, LOWEST_DEVIATE, RECENT_COHORTS
 from bayesnorm.data.columns import SIZES, sizes_of
 from bayesnorm.data.records import Keys, hashed, mixed
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.grid import require_in_range
-from bayesnorm.fcdt.replay import LOWEST, nearest_node
+from bayesnorm.fcdt.replay import nearest_node
 from bayesnorm.fcdt.scorer import Surfaces
 from bayesnorm.fcdt.trials import UNSEEN
 from bayesnorm.io import storage
 from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.later_users import CohortGuard
 from bayesnorm.thresholds.repeats import SeenTrials
 
-# Two lengths within this factor are one password's.
-LIKE_LENGTH = 1.25
-_FEWEST_TO_COMPARE, _RECENT_ROWS = 5, 40
-_TOO_LOW = 4  # standard errors
 _SKETCH = [f"trial{number}" for number in range(4)]  # some hashes, to know a stage's trials again
 _COLUMNS = {
     **dict.fromkeys(("site", "model"), object),
@@ -63,7 +61,7 @@ class Cohorts:
             model_key=key,
             stage_key=mixed(key, node),
             person=evidence.person if evidence.people_known else evidence.trial,
-            value=np.maximum(values, LOWEST),
+            value=np.maximum(values, LOWEST_DEVIATE),
             score=evidence.score,
         )
         # As far below the worst development score as that is below the best is a failure's code.
@@ -135,20 +133,17 @@ class Cohorts:
         )
         return (low + high) / 2, (high - low) / 2
 
-    def require_like_impostors(self, site: str, added: int, surfaces: Surfaces) -> None:
-        """Refuse if the latest rows score so low that every threshold set on them would be lax."""
-        name = _surface(site, surfaces)
-        latest = type(self)(self.at(name, surfaces).rows.tail(max(added, _RECENT_ROWS)))
-        if (models := latest.rows["model_key"].nunique()) < _FEWEST_TO_COMPARE:
-            return
-        typical = np.median(latest.summaries(name, surfaces)[0])
-        own = surfaces.replay.standard_error(int(latest.rows["people"].median()), models)
-        if typical < -_TOO_LOW * np.hypot(own, surfaces.scorer(name).grid.level_sd):
-            raise InputError(
-                f"These cohort scores lie {-typical:.1f} standard deviations below the development "
-                "impostors', so thresholds set on them would admit too many. The cohort must come "
-                "from the same matcher, and be recorded as real attempts are."
-            )
+    def guard(self, site: str, added: Self, surfaces: Surfaces) -> CohortGuard:
+        """The guard on the mean scores of the `added` models, after this site's latest ones."""
+        name, replay = _surface(site, surfaces), surfaces.replay
+        earlier = self.at(name, surfaces).rows.tail(RECENT_COHORTS)
+        earlier = earlier[~earlier["model_key"].isin(added.rows["model_key"])]
+        latest = type(self)(pd.concat([earlier, added.rows]) if len(earlier) else added.rows)
+        means = pd.Series(latest.summaries(name, surfaces)[0])
+        means = means.groupby(latest.rows["model_key"].to_numpy(), sort=False).mean().to_numpy()
+        own, shared = replay.variances(int(latest.rows["people"].median()))
+        shared += surfaces.scorer(name).grid.level_sd ** 2
+        return CohortGuard(means / np.sqrt(own), added.rows["model_key"].nunique(), shared / own)
 
     def saved(self) -> dict[str, xr.Dataset]:
         tables = {"cohorts": self.rows, "forgotten": pd.DataFrame({"model": self.forgotten})}

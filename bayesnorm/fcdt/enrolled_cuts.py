@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.constants import LATER_STAGE
 from bayesnorm.data.columns import sizes_of
 from bayesnorm.data.records import Keys, hashed, mixed
 from bayesnorm.fcdt.cohorts import Cohorts
@@ -21,9 +22,6 @@ from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.later_users import replay_cuts
 from bayesnorm.thresholds.lookup import Promise
 from bayesnorm.thresholds.repeats import SeenTrials
-
-# With this much more in log frames, a third, the cohort's scores are wholly of an earlier stage.
-_LATER = 0.29
 
 
 class _Replays(NamedTuple):
@@ -121,9 +119,9 @@ def offsets_of(
     y = coordinates(*sizes_of(cohorts.rows))[1]
     above = np.minimum(nodes.searchsorted(y), len(nodes) - 1)
     gap = np.maximum(nodes - nodes[above, None], 0)
-    later = np.minimum(gap / _LATER, 1)
+    later = np.minimum(gap / LATER_STAGE, 1)
     # A model with fewer frames than its cohort met has been trained afresh.
-    share = np.clip(1 + (nodes - nodes[np.maximum(above - 1, 0), None]) / _LATER, 0, 1)
+    share = np.clip(1 + (nodes - nodes[np.maximum(above - 1, 0), None]) / LATER_STAGE, 0, 1)
 
     level, spread, worth = np.zeros((3, *gap.shape))
     ends = np.zeros((len(y), 2, len(groups) + 1))

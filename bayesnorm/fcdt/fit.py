@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import some
+from bayesnorm.constants import REFUSED_BATCH
 from bayesnorm.data.axis import Axis
 from bayesnorm.data.columns import read_log
 from bayesnorm.data.moments import LABELS
@@ -24,6 +25,7 @@ from bayesnorm.fcdt.trials import (
     sized_trials,
     with_placeholders,
 )
+from bayesnorm.thresholds.later_users import warn_of_unexplained
 
 _MODEL_TAKES = ("estimate", "covariance", "freedom", "misfit", "misfit_variance", "in_tail")
 
@@ -111,8 +113,19 @@ def enrolled(
         evidence = evidence.take(evidence.rows("fmr"))
         evidence.assuming(assume_independent=assume_independent).require_people()
         added = Cohorts.of(evidence, name, surfaces)
+        if len(added.rows):
+            guard = cohorts.guard(name, added, surfaces)
+            if guard.batch > REFUSED_BATCH:
+                raise InputError(
+                    f"These cohort scores lie {guard.batch:.1f} standard errors below the "
+                    "development impostors', so thresholds set on them would admit too many. The "
+                    "cohort must come from the same matcher, and be recorded as real attempts are."
+                )
+            added = added.take(~added.rows["model"].isin(added.models[guard.unexplained]))
+        tried = pd.Index(evidence.columns["model"].unique().astype(object))
+        if len(set_aside := tried.difference(added.models)):
+            warn_of_unexplained(set_aside)
         cohorts = (cohorts.without(evidence, name) if replace else cohorts).joined(added)
-        cohorts.require_like_impostors(name, len(added.rows), surfaces)
     return cohorts
 
 

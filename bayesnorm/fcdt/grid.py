@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import SURFACE_DRIFT, SURFACE_REACH, TREND_RATE
 from bayesnorm.errors import InputError, OutOfRangeError
 from bayesnorm.fcdt import surface
-from bayesnorm.fcdt.surface import REACH, Axes, coordinates
+from bayesnorm.fcdt.surface import Axes, coordinates
 from bayesnorm.trials.alignment import aligned
 
-# How fast the surface may leave its edge, in score spreads per log unit, as a standard deviation.
-_DRIFT = 0.3
-_TREND_AT = surface.probit(0.005)
+_TREND_AT = surface.probit(TREND_RATE)
 
 
 class Grid:
@@ -45,7 +44,7 @@ class Grid:
         above = np.maximum(y, near_y)
         self._rise, self._fall = np.maximum(trend(above), 0), np.minimum(trend(y), 0)
         self._drift_up, self._drift_down = (
-            _DRIFT * np.hypot(x - near_x, asked - near_y) for asked in (above, y)
+            SURFACE_DRIFT * np.hypot(x - near_x, asked - near_y) for asked in (above, y)
         )
 
     def centre(self, z: float) -> Floats:
@@ -116,8 +115,8 @@ def require_in_range(
             low, high = np.exp(nodes[[0, -1]])
             raise OutOfRangeError(
                 f"{name} is {np.exp(asked[outside][0]):.4g}, far outside the calibrated "
-                f"{low * REACH:.4g} to {high / REACH:.4g}. Answers reach from {low:.4g} to "
-                f"{high:.4g}; for more, fit on trials of such models."
+                f"{low * SURFACE_REACH:.4g} to {high / SURFACE_REACH:.4g}. Answers reach from "
+                f"{low:.4g} to {high:.4g}; for more, fit on trials of such models."
             )
     return x, y
 

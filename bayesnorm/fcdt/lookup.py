@@ -11,10 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, Integers, as_scores, some
+from bayesnorm.constants import LIKE_LENGTH
 from bayesnorm.data.columns import SIZES, sizes_of
 from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import InputError
-from bayesnorm.fcdt.cohorts import LIKE_LENGTH
 from bayesnorm.fcdt.enrolled_cuts import EnrolledModels, offsets_of, replayed_shifts
 from bayesnorm.fcdt.grid import ROUNDING, Table, locate, paired, sizes
 from bayesnorm.fcdt.scorer import SurfaceScorer

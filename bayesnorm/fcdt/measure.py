@@ -15,6 +15,14 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.constants import (
+    BIN_TRIALS,
+    FEWEST_KEPT_IMPOSTORS,
+    JACKKNIFE_GROUPS,
+    LEAST_SURFACE_SCALE,
+    MEASURED_RATES,
+    WHOLE_CLASS,
+)
 from bayesnorm.data import columns, thinning
 from bayesnorm.data.columns import SIZES, sizes_of
 from bayesnorm.data.records import Keys, mixed
@@ -25,13 +33,8 @@ from bayesnorm.fcdt.surface import COMMON, LOCATION, PIVOT, SCALE, SKEW, TERMS, 
 from bayesnorm.fcdt.trials import Impostors, nested_bins
 from bayesnorm.thresholds.evidence import Evidence
 
-LEVELS = np.array([0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0005, 0.0002, 0.0001])
 FEWEST_TRIALS, FEWEST_PEOPLE = 300, 4
 UNKNOWN = 25.0  # the variance of an estimate that the site's trials say nothing about
-
-_BIN_TRIALS = 600
-_MOST_GROUPS = 40
-_LEAST_SCALE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +105,7 @@ class _Binned:
     def __init__(self, impostors: Impostors, axes: Axes) -> None:
         x, y = surface.coordinates(impostors.length, impostors.frames)
         varying = sum(axes.used[1:3])
-        count = int(np.clip((len(x) / _BIN_TRIALS) ** (1 / max(varying, 1)), 3, 8))
+        count = int(np.clip((len(x) / BIN_TRIALS) ** (1 / max(varying, 1)), 3, 8))
         bins = nested_bins(x, y, *(count if used else 1 for used in axes.used[1:3]))
         order = np.lexsort((y, x, impostors.owner, impostors.person, impostors.score, bins))
         self.trials, self.bin = impostors[order], np.unique(bins, return_inverse=True)[1][order]
@@ -111,8 +114,10 @@ class _Binned:
         self.sizes = np.bincount(self.bin)
         self.centres = np.stack([self._mean(column) for column in self.design.T], axis=1)
         self._positions = self._mean(x[order]), self._mean(y[order])
-        self.bin_levels = LEVELS[: np.clip(np.sum(LEVELS * np.median(self.sizes) >= 5), 3, 6)]
-        self.levels = LEVELS[: max(5, np.sum(LEVELS * len(x) >= 20))]
+        self.bin_levels = MEASURED_RATES[
+            : np.clip(np.sum(MEASURED_RATES * np.median(self.sizes) >= 5), 3, 6)
+        ]
+        self.levels = MEASURED_RATES[: max(5, np.sum(MEASURED_RATES * len(x) >= 20))]
         self._location, self._scale = (self._directions(self.centres[:, :n]) for n in (6, 3))
 
     def estimate(self, kept: Flags) -> tuple[Floats, Floats, Floats]:
@@ -126,7 +131,9 @@ class _Binned:
         slope, height = np.polyfit(z - PIVOT, quantiles.T, 1)
         estimate = np.zeros(len(TERMS))
         estimate[LOCATION] = self._regress(self._location, height, sizes)
-        estimate[SCALE] = self._regress(self._scale, np.log(np.maximum(slope, _LEAST_SCALE)), sizes)
+        estimate[SCALE] = self._regress(
+            self._scale, np.log(np.maximum(slope, LEAST_SURFACE_SCALE)), sizes
+        )
 
         # One bin holds too few trials to show the far tail. All of them together do.
         scale = np.exp(self.design[:, :3] @ estimate[SCALE])[kept]
@@ -135,7 +142,7 @@ class _Binned:
         t = surface.probit(self.levels) - PIVOT
         shape = np.c_[np.ones(len(t)), t, np.sqrt(1 + t * t) - 1]
         shift, stretch, curve = np.linalg.lstsq(shape, pooled)[0]
-        stretch = max(stretch, _LEAST_SCALE)
+        stretch = max(stretch, LEAST_SURFACE_SCALE)
         skew = curve / stretch
         estimate[COMMON] += shift * scale.mean(), np.log(stretch), skew
 
@@ -216,12 +223,11 @@ def _groups(trials: Impostors) -> tuple[Callable[[Keys], Integers], int]:
     both = np.intersect1d(owners, impostors)
     # Each role is dealt in turn, so that no group holds most of the owners or of the impostors.
     dealt = pd.Index(np.r_[both, np.setdiff1d(owners, both), np.setdiff1d(impostors, both)])
-    groups = min(len(dealt), _MOST_GROUPS)
+    groups = min(len(dealt), JACKKNIFE_GROUPS)
     group = np.r_[np.arange(len(dealt)) % groups, -1]
     return lambda people: group[dealt.get_indexer(people)], groups
 
 
-_FEWEST_IN_COHORTS = 16
 _FIELDS = ("key", "model", "owner", "person", "genuine", "weight", "score", "strictness")
 
 
@@ -241,8 +247,8 @@ def sample(evidence: Evidence) -> tuple[xr.Dataset, xr.Dataset]:
 
     place = (keys >> np.uint64(63)).astype(np.int32)  # a genuine trial may have either cohort
     place[impostor] = _places(evidence.take(impostor))
-    fitting = np.bincount(place[impostor]).cumsum().searchsorted(thinning.WHOLE_CLASS, "right")
-    in_cohort = impostor & (place < max(int(fitting), _FEWEST_IN_COHORTS))
+    fitting = np.bincount(place[impostor]).cumsum().searchsorted(WHOLE_CLASS, "right")
+    in_cohort = impostor & (place < max(int(fitting), FEWEST_KEPT_IMPOSTORS))
 
     values = evidence.trial, evidence.model, evidence.owner, person, evidence.genuine, weight
     arrays = dict(zip(_FIELDS, (*values, evidence.score, evidence.value), strict=True))

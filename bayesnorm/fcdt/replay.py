@@ -14,22 +14,22 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.constants import (
+    COHORT_SIZES,
+    LASTING_WEIGHT,
+    LEAST_VARIANCE,
+    LOWEST_DEVIATE,
+    RARE_COHORT,
+    SPREAD_FROM,
+)
 from bayesnorm.data.columns import sizes_of
 from bayesnorm.fcdt import surface
 from bayesnorm.model.pooling import between_variance
 from bayesnorm.thresholds.evidence import Evidence
 
-COHORT_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 # The columns of a replayed trial that hold its model's predicted deviates, and its own strictness.
 PREDICTION = ("_level", "_spread", "_strictness")
-LOWEST = -2.5  # lower deviates say nothing more about false matches, and would drag a mean down
-# Fewer people cannot show how widely people's scores spread.
-_SPREAD_FROM = 4
-_LEAST_VARIANCE = 0.02
-_RARELY = 0.05
-# The share of a cohort's weight that is left at the average later stage lies between these.
-_LASTING = (0.01, 0.95)
-_DEVIATES = np.linspace(LOWEST, 1, 36)
+_DEVIATES = np.linspace(LOWEST_DEVIATE, 1, 36)
 
 
 class Deviates(NamedTuple):
@@ -69,7 +69,7 @@ class Pooling:
     def rest(self, gap: Floats | float = 0.0) -> Floats:
         """The spread that the average model's deviates keep about their predicted level."""
         explained = (self.weight[0] * np.exp(-self.decay[0] * gap)) ** 2 * self.between
-        return np.sqrt(np.maximum(1 - explained, _LEAST_VARIANCE))
+        return np.sqrt(np.maximum(1 - explained, LEAST_VARIANCE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class Replay:
                 "side": (2 * self._stage + self._half)[rows],
                 "place": kept.columns["_place"].to_numpy()[rows],
                 "person": kept.person[rows],
-                "value": np.maximum(self._values[rows], LOWEST),
+                "value": np.maximum(self._values[rows], LOWEST_DEVIATE),
             }
         )
         cell, cells = pd.factorize(
@@ -144,7 +144,7 @@ class Replay:
             own, at_first = 2 * self._stage + 1 - self._half, None
             if (later & ~np.isnan(cohorts[first, 0])).any():
                 weight = _weights(cohorts[first][later], whole[sides ^ 1][later])
-                left = np.clip(weight / np.maximum(pooling.weight, 1e-9), *_LASTING)
+                left = np.clip(weight / np.maximum(pooling.weight, 1e-9), *LASTING_WEIGHT)
                 decay = -np.log(left) / self._gap[self._gap > 0].mean()
                 pooling, gap = replace(pooling, decay=decay), self._gap[self._stage]
                 earlier = np.where(gap[:, None] > 0, cohorts[first[own]], np.nan)
@@ -161,17 +161,18 @@ class Replay:
         if not self._cohort["person"].all():
             return 0.0
         stage = self._cohort.groupby(self._cohort["side"] // 2)["value"]
-        spread = np.sqrt(stage.transform("var", ddof=0) + _LEAST_VARIANCE)
+        spread = np.sqrt(stage.transform("var", ddof=0) + LEAST_VARIANCE)
         standard = (self._cohort["value"] - stage.transform("mean")) / spread
         level, width = replayed.pooling.weight
         influence = level * standard + width * cut * (standard**2 - 1) / 2
         variance, people = _between(influence, self._cohort["person"])
         return float(stdtrit(max(people - 1, 1), confidence) * np.sqrt(variance / replayed.size))
 
-    def standard_error(self, people: int, owners: int) -> float:
-        """The standard error of the mean deviate of so many people against so many owners."""
+    def variances(self, people: int) -> tuple[float, float]:
+        """The variance of a cohort's mean deviate, and the part that all its models share."""
         between, within, _ = self._noise
-        return float(np.sqrt((between + within) / people + max(1 - between - within, 0.1) / owners))
+        shared = (between + within) / people
+        return max(1 - between - within, 0.1) + shared, shared
 
     @cached_property
     def _noise(self) -> tuple[float, float, float]:
@@ -207,9 +208,9 @@ def nearest_node(nodes: Floats, length: Floats, frames: Floats) -> Integers:
 def _pooling(cohorts: Floats, others: Floats, size: int) -> Pooling:
     """Regress the other half's mean and log spread on the cohort's."""
     mean, sd = cohorts[~np.isnan(cohorts[:, 0])].T
-    weight = _weights(cohorts, others) * [1, size >= _SPREAD_FROM]
+    weight = _weights(cohorts, others) * [1, size >= SPREAD_FROM]
     both = np.c_[mean, _log_spread(sd)]
-    least = np.quantile(both, _RARELY, axis=0)
+    least = np.quantile(both, RARE_COHORT, axis=0)
     return Pooling(both.mean(axis=0), weight, np.zeros(2), mean.var(), least, mean.min())
 
 
@@ -221,7 +222,7 @@ def _weights(cohorts: Floats, others: Floats) -> Floats:
 
 
 def _log_spread(sd: Floats) -> Floats:
-    return np.log(sd**2 + _LEAST_VARIANCE) / 2
+    return np.log(sd**2 + LEAST_VARIANCE) / 2
 
 
 def _between(values: pd.Series, groups: pd.Series) -> tuple[float, int]:

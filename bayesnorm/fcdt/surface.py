@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import LEAST_VARIATION, MOST_SKEW, SURFACE_REACH
 from bayesnorm.data.axis import HUGE
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.trials import Impostors, equal_bins
@@ -27,14 +28,10 @@ TERMS = (
 LOCATION, SCALE, SKEW = slice(0, 6), slice(6, 9), 9
 COMMON = [0, 6, 9]  # the terms that move all models' thresholds alike
 PIVOT = 2.0
-MOST_SKEW = 0.9
-REACH = 2.0  # how many times beyond the calibrated range a query may go
 
-# A term needs this much variation of its own, in log units. Less is the jitter of a fixed length.
-_LEAST_VARIATION = (0, 0.05, 0.05, 0.02, 0.02, 0.02)
 _PARENTS = ((), (), (), (1,), (1, 2), (2,))
 _NODES = 21
-_OUTER_NODES = np.log(REACH) * np.arange(1, 5) / 4
+_OUTER_NODES = np.log(SURFACE_REACH) * np.arange(1, 5) / 4
 
 
 def probit(fmr: Any) -> Any:
@@ -162,6 +159,6 @@ def _supported(design: Floats) -> list[bool]:
     for term in range(1, 6):
         shared = moments[used, term]
         own = moments[term, term] - shared @ np.linalg.solve(moments[np.ix_(used, used)], shared)
-        if own > _LEAST_VARIATION[term] ** 2 and set(_PARENTS[term]) <= set(used):
+        if own > LEAST_VARIATION[term] ** 2 and set(_PARENTS[term]) <= set(used):
             used.append(term)
     return [term in used for term in range(6)]

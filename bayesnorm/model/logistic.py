@@ -20,8 +20,10 @@ class Prior(NamedTuple):
     freedom: Floats
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[float, float, float, float]]) -> Self:
-        return cls(*np.array(rows, float).T)
+    def of(cls, rows: Sequence[tuple[float, float, float | None, float | None]]) -> Self:
+        """From a row for each weight, in which None is no least value, or a flat prior."""
+        centre, scale, least, freedom = np.array(rows, float).T
+        return cls(centre, scale, np.nan_to_num(least, nan=-np.inf), freedom)
 
 
 def cross_entropy(llr: Floats, target: Floats | Flags, weight: Floats) -> float:
@@ -78,8 +80,6 @@ def fit_fusion(
     design = np.column_stack([(columns - centre) / unit, np.ones(len(columns))])
 
     free = design.shape[1] - rising
-    flat = Prior.of(
-        rising * [(1 / rising, 1, _LEAST_SLOPE, np.nan)] + free * [(0, 1, -np.inf, np.nan)]
-    )
+    flat = Prior.of(rising * [(1 / rising, 1, _LEAST_SLOPE, None)] + free * [(0, 1, None, None)])
     point = posterior_mode(lambda x: (design @ x, design), target, share * counts.sum(), flat)
     return point[:-1] / unit, float(point[-1] - point[:-1] @ (centre / unit))

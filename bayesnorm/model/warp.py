@@ -16,17 +16,22 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import (
+    FINEST_RESOLUTION,
+    LEAST_PILE,
+    LEAST_PILE_SHARE,
+    MOST_PILE_SHARE,
+    PILE_WIDTH,
+    USUAL_CLASS_SD,
+    WARP_POWER_SD,
+    WARP_POWERS,
+)
 from bayesnorm.data.axis import HUGE
 from bayesnorm.data.block import Block
 from bayesnorm.data.moments import Moments
 from bayesnorm.io.onnx import Value
 from bayesnorm.jit import jit
 from bayesnorm.model.mode import best_population
-
-# In standard units.
-_PILE_WIDTH = 0.01
-_USUAL_SD = 0.3
-_LEAST_SHARE, _LEAST_COUNT, _MOST_SHARE = 0.05, 5, 0.9
 
 
 class Pile(NamedTuple):
@@ -46,13 +51,13 @@ def find_pile(scores: Floats, extreme: float, side: int, step: float) -> Pile | 
     Its edge is a multiple of `step`.
     """
     outward, end = side * scores, side * extreme
-    edge = np.floor((end - _PILE_WIDTH) / step) * step
+    edge = np.floor((end - PILE_WIDTH) / step) * step
     piled = outward >= edge
-    if piled.mean() < _LEAST_SHARE or piled.sum() < _LEAST_COUNT:
+    if piled.mean() < LEAST_PILE_SHARE or piled.sum() < LEAST_PILE:
         return None
-    share, sd = min(piled.mean(), _MOST_SHARE), _USUAL_SD
+    share, sd = min(piled.mean(), MOST_PILE_SHARE), USUAL_CLASS_SD
     depth = -ndtri(share)
-    if share < _MOST_SHARE:
+    if share < MOST_PILE_SHARE:
         sd = (end - np.median(outward[~piled])) / (depth - ndtri((1 - share) / 2))
     mills = np.exp(-(depth**2) / 2) / np.sqrt(2 * np.pi) / share
     shift, variance = sd * (mills - depth), sd**2 * (1 - mills * (mills - depth))
@@ -63,10 +68,6 @@ def find_pile(scores: Floats, extreme: float, side: int, step: float) -> Pile | 
 REACH = 10.0
 _KNOTS = np.linspace(-REACH, REACH, 2561)
 _PER_UNIT = (len(_KNOTS) - 1) / (2 * REACH)
-# A stronger bend can fit a little better, but squeezes a class so that its strays look impossible.
-_POWERS = np.linspace(0.4, 1.6, 4)
-_POWER_PRIOR_SD = 0.5
-_FINEST_RESOLUTION = 0.002
 # Sums of values on this grid are exact, so row order and the scores' unit leave no rounding error
 # for the sampler to amplify.
 _GRAIN = 2.0**-16
@@ -114,7 +115,7 @@ class Warp:
 
         standard = on_grain(np.clip(standard, -REACH, REACH))
         gaps = np.diff(np.unique(standard))
-        resolution = max(float(np.median(gaps)) if len(gaps) else 0, _FINEST_RESOLUTION)
+        resolution = max(float(np.median(gaps)) if len(gaps) else 0, FINEST_RESOLUTION)
         piles = (
             find_pile(standard[~sample.genuine], standard.min(), -1, 1 / _PER_UNIT),
             find_pile(standard[sample.genuine], standard.max(), 1, 1 / _PER_UNIT),
@@ -128,12 +129,12 @@ class Warp:
         log_posterior = [
             best_population(replace(straight, power=power).moments(sample, standard), weight)[1]
             + (power - 1) * stretch
-            - ((power - 1) / _POWER_PRIOR_SD) ** 2 / 2
-            for power in _POWERS
+            - ((power - 1) / WARP_POWER_SD) ** 2 / 2
+            for power in WARP_POWERS
         ]
-        powers = np.linspace(_POWERS[0], _POWERS[-1], 61).round(2)
+        powers = np.linspace(WARP_POWERS[0], WARP_POWERS[-1], 61).round(2)
         return replace(
-            straight, power=float(powers[CubicSpline(_POWERS, log_posterior)(powers).argmax()])
+            straight, power=float(powers[CubicSpline(WARP_POWERS, log_posterior)(powers).argmax()])
         )
 
     @classmethod

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import LEAST_WITHIN_MODEL
 from bayesnorm.data.block import Block
 from bayesnorm.data.covariates import (
     GAIN,
@@ -22,9 +23,6 @@ from bayesnorm.data.moments import GENUINE, IMPOSTOR
 from bayesnorm.jit import jit
 from bayesnorm.model.conjugate import Population
 from bayesnorm.model.warp import on_grain
-
-# A term with less of its variance than this inside models describes the model, not the trial.
-_LEAST_WITHIN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +63,7 @@ class Adjustment:
         known = pd.DataFrame(np.nan_to_num(terms[~sample.genuine]))
         deviations = (known - known.groupby(sample.model[~sample.genuine]).transform("mean")).values
         within = np.round(deviations.T @ deviations / len(known), 6)
-        of_model = np.diag(within) < _LEAST_WITHIN * known.var(ddof=0).to_numpy()
+        of_model = np.diag(within) < LEAST_WITHIN_MODEL * known.var(ddof=0).to_numpy()
 
         # One curve serves both classes, so a score moves as the point between them does.
         impostor_sd = population.s[IMPOSTOR]

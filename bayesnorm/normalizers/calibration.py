@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import CALIBRATION_MODELS, FOLDS
 from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.data.moments import Moments
 from bayesnorm.data.records import hashed, mixed
@@ -17,8 +18,6 @@ from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.normalizers.system import System
 from bayesnorm.normalizers.weights import Fusion, HeldOutRatios, Weights
-
-_MOST_MODELS = 2000
 
 
 def calibrated(scorer: CurveScorer) -> CurveScorer:
@@ -49,7 +48,7 @@ def calibrated(scorer: CurveScorer) -> CurveScorer:
 
     subsets = weights.guarded(learned.subsets, trials, trials.llrs(learned.systems))
     guards, folds = {tuple(subset.systems): subset.guard for subset in subsets}, []
-    for fold in range(weights.FOLDS):
+    for fold in range(FOLDS):
         rest = _weights(trials.take(trials.fold != fold), fixed)
         folds.append(
             rest._replace(subsets=[replace(x, guard=guards[*x.systems]) for x in rest.subsets])
@@ -61,9 +60,9 @@ def calibrated(scorer: CurveScorer) -> CurveScorer:
 def _some(scorer: CurveScorer) -> CurveScorer:
     """As many of the models that have genuine scores as calibration needs."""
     rows = np.flatnonzero(scorer.enrolment.models["genuine_trials"])
-    if len(rows) == len(scorer.models) <= _MOST_MODELS:
+    if len(rows) == len(scorer.models) <= CALIBRATION_MODELS:
         return scorer
-    return scorer.take(rows[:: -(-len(rows) // _MOST_MODELS)])
+    return scorer.take(rows[:: -(-len(rows) // CALIBRATION_MODELS)])
 
 
 def _training_set(scorer: CurveScorer) -> tuple[HeldOutRatios, list[Floats]]:

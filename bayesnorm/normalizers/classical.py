@@ -8,6 +8,13 @@ import numpy as np
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, Integers, fraction
+from bayesnorm.constants import (
+    FOLDS,
+    LEAST_SEPARATION,
+    POPULATION_MODELS,
+    POPULATION_PRIOR_SD,
+    SITTING_CORRELATION,
+)
 from bayesnorm.data.axis import Axis
 from bayesnorm.data.block import Block
 from bayesnorm.data.moments import GENUINE, Moments, by_label
@@ -33,12 +40,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
 }
 _POOLED = ("pooled_mean", "pooled_variance", "within_sd")
-_UNCORRELATED, _SITTING_RHO = np.zeros(2), np.array([0.0, 0.25])
-_POPULATION_MODELS, _POPULATION_PRIOR_SD = 1000, 1.5
+_UNCORRELATED, _SITTING_RHO = np.zeros(2), np.array([0.0, SITTING_CORRELATION])
 # In standard units: below this, a variance is only the rounding error of tied scores.
 _NO_VARIANCE = 1e-12
-# F-norm's denominator, as a share of the distance between the two pooled means.
-_LEAST_SEPARATION = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +153,7 @@ class ClassicalMethod(Method):
                 return Curve((impostor + genuine) / 2)
             case "f":  # (7)
                 adapted = _blend(self.options["gamma"], genuine, pooled_mean[GENUINE])
-                least = _LEAST_SEPARATION * max(np.diff(pooled_mean)[0], 0.1 * unit)
+                least = LEAST_SEPARATION * max(np.diff(pooled_mean)[0], 0.1 * unit)
                 return Curve(impostor, 1 / np.maximum(adapted - impostor, least))
         gamma1, gamma2 = (
             np.array([self.options[f"gamma{moment}_{label}"] for label in ("impostor", "genuine")])
@@ -162,8 +166,8 @@ class ClassicalMethod(Method):
 
 def fitted_population(moments: Moments) -> Population:
     """The hierarchical model's parameters for a classical fit, by empirical Bayes."""
-    some = np.unique(np.linspace(0, moments.models - 1, _POPULATION_MODELS).astype(int))
-    return best_population(moments.take(some), np.ones(2), _POPULATION_PRIOR_SD)[0]
+    some = np.unique(np.linspace(0, moments.models - 1, POPULATION_MODELS).astype(int))
+    return best_population(moments.take(some), np.ones(2), POPULATION_PRIOR_SD)[0]
 
 
 def _mean_and_variance(trials: Floats, total: Floats, squares: Floats) -> Sequence[Floats]:
@@ -173,9 +177,6 @@ def _mean_and_variance(trials: Floats, total: Floats, squares: Floats) -> Sequen
 
 def _blend(gamma: Any, own: Floats, pooled: Any) -> Floats:
     return gamma * own + (1 - gamma) * pooled
-
-
-_FOLDS = 5
 
 
 def empirical_thresholds(block: Block, axis: Axis, used: Flags) -> Floats:
@@ -199,6 +200,6 @@ def empirical_thresholds(block: Block, axis: Axis, used: Flags) -> Floats:
 def cross_fitted_thresholds(block: Block, axis: Axis) -> Floats:
     """Per trial, its model's threshold without the trial's fold. An impostor is in one fold."""
     rank = np.lexsort((block.score, block.cell)).argsort().astype(np.uint64)
-    fold = np.where(block.genuine | (block.cluster_key == 0), rank, block.cluster_key) % _FOLDS
-    by_fold = np.array([empirical_thresholds(block, axis, fold != k) for k in range(_FOLDS)])
+    fold = np.where(block.genuine | (block.cluster_key == 0), rank, block.cluster_key) % FOLDS
+    by_fold = np.array([empirical_thresholds(block, axis, fold != k) for k in range(FOLDS)])
     return by_fold[fold.astype(int), block.model]

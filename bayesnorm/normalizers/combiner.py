@@ -10,15 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers, as_scores, some
+from bayesnorm.constants import LEAST_COHORT
 from bayesnorm.data.axis import Axis
-from bayesnorm.data.columns import (
-    COHORT_SIZE,
-    LEAST_COHORT,
-    ONE_SYSTEM,
-    as_numbers,
-    cohort_columns,
-    read_table,
-)
+from bayesnorm.data.columns import COHORT_SIZE, ONE_SYSTEM, as_numbers, cohort_columns, read_table
 from bayesnorm.data.covariates import SHIFT
 from bayesnorm.data.partitions import is_dask
 from bayesnorm.data.roster import Roster, Unknown

@@ -20,6 +20,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.constants import NEGLIGIBLE_VARIANCE
 from bayesnorm.data import columns, thinning
 from bayesnorm.data.block import Block
 from bayesnorm.data.blocks import Blocks
@@ -47,8 +48,6 @@ _NO_SAMPLE = [
 _CLUSTER = ("size", "mean", "within")
 # By model: its impostor and genuine trials, and the impostors who lacked a covariate that matters.
 COUNTS = ["impostor_trials", "genuine_trials", "incomplete"]
-# A share of the impostor variance that missing covariates may leave unexplained.
-_NEGLIGIBLE = 0.05
 
 
 class Curves(NamedTuple):
@@ -322,7 +321,7 @@ def _reduce(
     stay = np.flatnonzero(weight)
     sample = pd.DataFrame({name: x[stay] for name, x in notes.items()})
     sample["weight"] = weight[stay].astype(np.float32)
-    models = whole.per_model().assign(**_counts(whole, unexplained > _NEGLIGIBLE))
+    models = whole.per_model().assign(**_counts(whole, unexplained > NEGLIGIBLE_VARIANCE))
     return _Reduced(models, all_moments, all_curves, sample, whole.scored[stay])
 
 

@@ -9,14 +9,12 @@ import numpy as np
 import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.constants import LEAST_SLOPE
 from bayesnorm.data.axis import HUGE, Axis
 from bayesnorm.data.block import Block
 from bayesnorm.data.moments import GENUINE, IMPOSTOR, Moments
 from bayesnorm.model.conjugate import Population
 from bayesnorm.model.held_out import HeldOut
-
-# Nats per impostor deviation. A repaired stretch still rises, so every threshold can be reached.
-LEAST_SLOPE = 0.05
 
 
 @dataclass(frozen=True, eq=False)

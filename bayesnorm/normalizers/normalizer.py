@@ -16,6 +16,7 @@ from bayesnorm.data.blocks import open_blocks
 from bayesnorm.data.columns import reading_systems
 from bayesnorm.data.moments import LABELS
 from bayesnorm.data.partitions import by_partition, is_dask
+from bayesnorm.data.records import hashed
 from bayesnorm.data.roster import Unknown
 from bayesnorm.data.survey import Survey
 from bayesnorm.display import as_html
@@ -24,10 +25,12 @@ from bayesnorm.io import storage
 from bayesnorm.model.diagnosis import Diagnosis
 from bayesnorm.normalizers.diagnosis import diagnose
 from bayesnorm.normalizers.enrolment import COUNTS, Enrolment
+from bayesnorm.normalizers.outliers import unexplained_cohorts
 from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import About
 from bayesnorm.thresholds.groups import By, as_columns
+from bayesnorm.thresholds.later_users import warn_of_unexplained
 from bayesnorm.thresholds.model_threshold import ModelThreshold, set_threshold
 from bayesnorm.thresholds.rates import target_of
 from bayesnorm.thresholds.repeats import SeenTrials
@@ -164,14 +167,20 @@ class Normalizer:
         and no `probe_subject` are a cohort's, so impostors'. Scores given here form new clusters,
         as another sitting does.
         With `replace`, a model's earlier scores are forgotten, as a retrained template needs.
+
+        Warns
+        -----
+        UnexplainedScoresWarning
+            If impostor scores are lower or more alike than the population explains. They then count
+            as failures to acquire, and the model is enrolled without them.
         """
-        earlier, added = self.scorer.enrolment, self._enrolment_of(trials)
+        earlier, (added, history) = self.scorer.enrolment, self._enrolment_of(trials)
         known = self.models[positions(self.models, added.models.index) >= 0]
         if len(known) and replace:
             earlier = earlier.take(np.flatnonzero(~self.models.isin(known)))
         elif len(known):
             _require_more_of_the_same(earlier, added, known)
-        return self._with(earlier.joined(added, self.scorer.systems))
+        return self._with(earlier.joined(added, self.scorer.systems), latest_cohorts=history)
 
     def drop(self, models: ArrayLike | set[str]) -> Self:
         """Forget these models and their trials, and their owners' names among the impostors.
@@ -292,7 +301,8 @@ class Normalizer:
             return {}
         return {"systems": list(self.systems), "covariates": self.columns[len(self.systems) :]}
 
-    def _enrolment_of(self, trials: Any) -> Enrolment:
+    def _enrolment_of(self, trials: Any) -> tuple[Enrolment, list[Any]]:
+        """The trials as an enrolment, and by system the history of the guard on cohort scores."""
         systems, surveys, reading = [], [], reading_systems(self.systems)
         with open_blocks(trials, self.columns, cohort=True, **reading) as blocks:
             blocks.catalogue.require_fixed_templates()
@@ -305,10 +315,26 @@ class Normalizer:
                 axis = replace(axis, placeholders=axis.placeholders + codes)
                 systems.append(replace(system, method=replace(system.method, axis=axis)))
                 surveys.append(survey)
-            return Enrolment.of(systems, blocks, surveys, self._origin["seed"])
+            added = Enrolment.of(systems, blocks, surveys, self._origin["seed"])
 
-    def _with(self, enrolment: Enrolment) -> Self:
-        scorer, origin = replace(self.scorer, enrolment=enrolment), self._origin | {"updated": True}
+            earlier = self._origin.get("latest_cohorts", [[]] * len(systems))
+            each = zip(systems, self.scorer.enrolment.curves, added.curves, earlier, strict=True)
+            judged = [
+                unexplained_cohorts(x.method, old.moments, new.moments, h)
+                for x, old, new, h in each
+            ]
+            flags, history = zip(*judged, strict=True)
+            if len(ids := added.models.index[np.any(flags, axis=0)]):
+                warn_of_unexplained(ids)
+                blocks = blocks.viewed(lambda x: x.without_impostors(hashed(ids), self.systems))
+                added = Enrolment.of(systems, blocks, surveys, self._origin["seed"])
+        return added, list(history)
+
+    def _with(self, enrolment: Enrolment, **noted: Any) -> Self:
+        scorer, origin = (
+            replace(self.scorer, enrolment=enrolment),
+            self._origin | {"updated": True} | noted,
+        )
         return replace(self, scorer=scorer, _origin=origin, _seen=dict(self._seen))
 
     def __repr__(self) -> str:

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.constants import LLR_KNEE
 
 ABOVE, BELOW, DEVIATE, PLACE, OFFSET = WEIGHTS = range(5)
-# Nats. Beyond this a ratio grows as its square root, which makes a Gaussian tail exponential.
-_KNEE = 20.0
 # About where decisions fall, so that the deviate's weight and the offset hardly interact.
 _USUAL_DEVIATE = 2.5
 
@@ -35,7 +34,7 @@ class Ratios(NamedTuple):
         if weights is None:
             return self.llr
         own = weights[self.kind]
-        softened = 2 * _KNEE * (np.sqrt(1 + np.abs(self.llr, dtype=float) / _KNEE) - 1)
+        softened = 2 * LLR_KNEE * (np.sqrt(1 + np.abs(self.llr, dtype=float) / LLR_KNEE) - 1)
         return np.where(self.llr > 0, own[..., ABOVE], -own[..., BELOW]) * softened + self._linear(
             own
         )
@@ -47,7 +46,7 @@ class Ratios(NamedTuple):
         own = weights[self.kind]
         rest = self.llr - self._linear(own)
         softened = rest / np.where(rest > 0, own[..., ABOVE], own[..., BELOW])
-        return softened * (1 + np.abs(softened) / (4 * _KNEE))
+        return softened * (1 + np.abs(softened) / (4 * LLR_KNEE))
 
     def design(self) -> Floats:
         """The matrix that gives `recalibrated` when it multiplies the flattened weights."""

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.constants import LEAST_SLOPE
 from bayesnorm.data.axis import HUGE, Axis
 from bayesnorm.data.moments import GENUINE, IMPOSTOR, Moments
 from bayesnorm.io.onnx import Value
@@ -21,7 +22,6 @@ from bayesnorm.jit import jit
 from bayesnorm.model.conjugate import CellPosterior, Population, cell_posteriors
 from bayesnorm.model.quadrature import sparse_weights
 from bayesnorm.model.warp import interpolate, warp_in_place
-from bayesnorm.normalizers.method import LEAST_SLOPE
 from bayesnorm.normalizers.ratios import DEVIATE, PLACE, Ratios
 
 STEPS = 96

@@ -12,6 +12,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.constants import (
+    CALIBRATION_KEPT,
+    FOLDS,
+    FUSION_OFFSET_PRIOR,
+    FUSION_SCALE,
+    GAIN_PRIOR,
+    OFFSET_PRIOR,
+    RECALIBRATION_PRIORS,
+)
 from bayesnorm.data.records import Keys
 from bayesnorm.data.thinning import sample_weights
 from bayesnorm.errors import InputError
@@ -21,21 +30,10 @@ from bayesnorm.normalizers.combiner import Subset
 from bayesnorm.normalizers.ratios import Ratios
 from bayesnorm.thresholds.evidence import Evidence
 
-FOLDS = 5
-_KEPT = (1000, 2000)  # the hardest trials of each class; the others are thinned
 _DIGITS = 5  # so that rounding errors, as from the order of rows, leave no trace
 
 
-_FREE, _NORMAL, _HEAVY = -np.inf, 1e3, 4
-_RECALIBRATION = [
-    (0.85, 0.25, 0.02, _NORMAL),
-    (0.85, 0.25, 0.02, _NORMAL),
-    (0.2, 0.4, 0, _NORMAL),
-    (0, 1, 0, _NORMAL),
-    (0, 0.3, _FREE, _NORMAL),
-]
-_OFFSET, _GAIN = (0, 0.25, _FREE, _HEAVY), (0, 0.08, _FREE, _HEAVY)
-_FUSION_SCALE, _FUSION_OFFSET = 0.2, (0, 0.5, _FREE, _NORMAL)
+_HEAVY = 4  # degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class HeldOutRatios:
     def thinned(self, keys: Keys) -> Self:
         """The hard trials and a weighted few of the rest, which a hash in `keys` picks."""
         llrs = [np.nan_to_num(own.llr) for own in self.ratios]
-        weight = sample_weights([*llrs, np.sum(llrs, axis=0)], self.genuine, _KEPT, keys)
+        weight = sample_weights([*llrs, np.sum(llrs, axis=0)], self.genuine, CALIBRATION_KEPT, keys)
         return replace(self, weight=self.weight * weight).take(weight > 0)
 
     def joined(self, other: Self) -> Self:
@@ -164,7 +162,7 @@ def system_weights(trials: HeldOutRatios, system: int, fixed: Floats) -> SystemW
         slopes = np.hstack([design * factor, terms * factor * (plain / root)[:, None], terms])
         return plain * factor[:, 0] + terms @ offsets + known, slopes
 
-    prior = Prior.of(2 * _RECALIBRATION + count * [_GAIN] + count * [_OFFSET])
+    prior = Prior.of(2 * [*RECALIBRATION_PRIORS] + count * [GAIN_PRIOR] + count * [OFFSET_PRIOR])
     point = _mode(llr, trials.genuine[rows], trials.balanced(rows), prior)
     weights, gains, offsets = np.split(point, ends)
     return SystemWeights(weights.reshape(2, -1), gains, offsets)
@@ -211,9 +209,12 @@ def _subset(trials: HeldOutRatios, llrs: Floats, systems: tuple[int, ...]) -> tu
     if len(systems) > 1:
         # Systems that are alike share one vote, so that a system given twice counts once.
         votes = 1 / np.maximum(_correlation(own, genuine, weight), 0).sum(axis=1)
-        weights = [(vote, _FUSION_SCALE * vote, 0, _HEAVY) for vote in votes]
+        weights = [(vote, FUSION_SCALE * vote, 0, _HEAVY) for vote in votes]
         point = _mode(
-            lambda x: (design @ x, design), genuine, weight, Prior.of([*weights, _FUSION_OFFSET])
+            lambda x: (design @ x, design),
+            genuine,
+            weight,
+            Prior.of([*weights, FUSION_OFFSET_PRIOR]),
         )
     cost = cross_entropy(design @ point, genuine, weight) / weight.sum() if weight.any() else np.inf
     return Subset(list(systems), point[:-1].tolist(), float(point[-1])), cost

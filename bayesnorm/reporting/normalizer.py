@@ -148,7 +148,7 @@ def _risk(scorer: CurveScorer, frame: Frame, threshold: ModelThreshold | None) -
             table[x] + table[f"evaluation_{x}"] if margins else table[x]
             for x in ("errors", "trials")
         )
-        worst = table.loc[risk.worst_counted(errors, trials)]
+        worst = table.loc[sections.worst_counted(errors, trials)]
     else:  # capped models have the same estimate, but for rounding
         order = table.assign(fmr=table["fmr"].round(7)).sort_index()
         worst = table.loc[order.nlargest(sections.MODELS_LISTED, ["fmr", "errors"]).index]

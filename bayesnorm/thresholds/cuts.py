@@ -8,15 +8,11 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import COMPARED_RATE, LEAST_GROUP_SD
 from bayesnorm.errors import InputError, RefusalError
 from bayesnorm.model.pooling import between_variance, pooled
 from bayesnorm.thresholds.evidence import About, Evidence, per_attempt, transactions
 from bayesnorm.thresholds.groups import MISSING, group_labels, split
-
-# Small groups are compared with the rest at a rate so common that every group shows it.
-_COMPARED_RATE = 0.1
-# On the probit scale. A few groups that happen to look alike must not vouch for another.
-_LEAST_GROUP_SD = 0.2
 
 
 @dataclass(frozen=True)
@@ -156,7 +152,7 @@ def _excess(evidence: Evidence, groups: dict[str, Evidence], aim: Aim) -> dict[s
     The groups' shifts are partially pooled by a normal model, so a group with next to no trials is
     bounded by how much groups differ at all.
     """
-    cut = evidence.quantile(_COMPARED_RATE, aim.about)
+    cut = evidence.quantile(COMPARED_RATE, aim.about)
     rates = [part.rate(cut, aim.about, 0.9) for part in groups.values()]
     ends = np.array(
         [(rate.lower, (rate.errors + 0.5) / (rate.trials + 1), rate.upper) for rate in rates]
@@ -164,8 +160,8 @@ def _excess(evidence: Evidence, groups: dict[str, Evidence], aim: Aim) -> dict[s
     lower, middle, upper = ndtri(np.clip(ends, 1e-4, 1 - 1e-4)).T
     shift = middle - ndtri(min(evidence.observed(cut, aim.about), 1 - 1e-4))
     noise = ((upper - lower) / (2 * ndtri(0.95))) ** 2
-    precision = 1 / (noise + _LEAST_GROUP_SD**2) ** 2
-    between = between_variance(shift, noise, precision, least=_LEAST_GROUP_SD**2)
+    precision = 1 / (noise + LEAST_GROUP_SD**2) ** 2
+    between = between_variance(shift, noise, precision, least=LEAST_GROUP_SD**2)
     mean, sd = pooled(shift, noise, between)
     bound = mean + ndtri(aim.confidence) * sd
     return dict(zip(groups, bound.tolist(), strict=True))

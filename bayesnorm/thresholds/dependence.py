@@ -22,6 +22,7 @@ from bayesnorm.constants import (
     COMMON_RATE,
     DESIGN_PERSON_SHARE,
     INFLATION_FROM,
+    LEAST_FREEDOM,
     SCENARIO_EDGES,
     UNSEEN_WOLF_POWER,
     UNSEEN_WOLF_SCALE,
@@ -32,8 +33,8 @@ PERSON, MODEL, PAIR = range(3)
 _EDGES = np.array(SCENARIO_EDGES)
 _SCENARIOS, _SCENARIO_WEIGHTS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
 _MIDDLE, _HIGH = np.searchsorted(_EDGES, [0.6, 0.2]) - 1  # scenarios, by the posterior above them
-_LEAST_FREEDOM = 0.1
-# Persons and models contain pairs, and couples contain trials.
+# For each of the first three kinds of `Groups`, the next smaller kind inside it: a person's trials
+# and a model's fall into pairs, and a couple's into single trials.
 _INNER = [3, 3, 4]
 # A planned study must be answered even if its estimate of each variance is this unlucky,
 _PLANNED_BAD_LUCK = 0.1
@@ -123,7 +124,7 @@ class Dependence:
             excess / np.where(self.shares, self.shares, np.inf)[:, None]
         )
         # One group cannot show that its trials differ from another's.
-        shown[(self.shares > 0) & (self._freedom == _LEAST_FREEDOM)] = MOST_CORRELATION
+        shown[(self.shares > 0) & (self._freedom == LEAST_FREEDOM)] = MOST_CORRELATION
         return shown
 
     def at_least(self, correlations: Floats | float) -> Self:
@@ -201,7 +202,7 @@ class Dependence:
 
     @property
     def _freedom(self) -> Floats:
-        return np.maximum(self.groups - 1, _LEAST_FREEDOM)
+        return np.maximum(self.groups - 1, LEAST_FREEDOM)
 
     def _uncertainty(self) -> Floats:
         """By scenario, a variance between groups over its estimate from a sum of squares."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from bayesnorm.arguments import Flags, Floats, Integers
-from bayesnorm.constants import GENUINE_DRIFT
+from bayesnorm.constants import GENUINE_DRIFT, RETRIED_SHARE
 from bayesnorm.data.records import Keys, encode, hashed, mixed, model_owners, trial_keys
 from bayesnorm.errors import InputError, RefusalError
 from bayesnorm.thresholds.bound import Tail
@@ -231,10 +231,6 @@ def _facing(cut: Any, about: About) -> Any:
     return cut if about == "fmr" else np.nextafter(np.negative(cut), np.inf)
 
 
-# A class is measured only if this share of its trials is by people who tried often enough.
-_LEAST_SHARE = 0.9
-
-
 def transactions(evidence: Evidence, attempts: int) -> Evidence:
     """Each person's trials at each model, dealt at random into sets and valued by their best.
 
@@ -258,7 +254,7 @@ def transactions(evidence: Evidence, attempts: int) -> Evidence:
     used = position < size - size % attempts
     whole = (evidence.person[order] != 0) & (evidence.weight[order] == 1)
     for own in (genuine, ~genuine):
-        if own.any() and not (whole[own].all() and np.mean(size[own] >= attempts) >= _LEAST_SHARE):
+        if own.any() and not (whole[own].all() and np.mean(size[own] >= attempts) >= RETRIED_SHARE):
             used &= ~own
     sets = order[used].reshape(-1, attempts)
     value, residual = (np.fmax.reduce(x[sets], axis=1) for x in (evidence.value, evidence.residual))

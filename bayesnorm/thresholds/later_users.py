@@ -2,18 +2,23 @@
 
 No trial of theirs has been seen. So the development models are replayed: each is stripped down to
 what a later user brings, and its held-out trials show which cut such users need.
+
+That holds only while their cohort scores are like the development's. Scores that are too low or too
+alike, as a bad recording gives, would earn a lax cut. `CohortGuard` finds them at enrolment.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Flags, Integers
+from bayesnorm.arguments import Flags, Floats, Integers, some
+from bayesnorm.constants import LOW_BATCH, LOW_COHORT, RECENT_COHORTS
 from bayesnorm.data.records import hashed
-from bayesnorm.errors import RefusalError
+from bayesnorm.errors import RefusalError, UnexplainedScoresWarning
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.lookup import AnyLookup, Promise
@@ -43,6 +48,50 @@ def replay_cuts(
     except RefusalError:
         return None
     return _widened(bound, middle, shared_error(middle.value), aim)
+
+
+@dataclass(frozen=True)
+class CohortGuard:
+    """Judges a statistic of each model's cohort scores, such as their mean.
+
+    `deviates` give it as a standard normal deviate among sound cohorts. The last `added` are being
+    enrolled, and the others were enrolled just before. `shared` is the variance that all of them
+    have in common, because they met the same cohort and are judged by the same fit.
+    """
+
+    deviates: Floats
+    added: int
+    shared: float
+
+    @property
+    def batch(self) -> float:
+        """How many standard errors below the development's the latest models lie together."""
+        if not self.added or self.deviates[-self.added :].mean() >= 0:
+            return 0.0
+        latest = np.clip(
+            self.deviates[::-1][: max(self.added, RECENT_COHORTS)], -LOW_COHORT, LOW_COHORT
+        )
+        count = np.arange(1, len(latest) + 1)
+        below = -latest.cumsum() / np.sqrt(count + count**2 * self.shared)
+        return float(below[self.added - 1 :].max())
+
+    @property
+    def unexplained(self) -> Flags:
+        """Which of the added models' scores must not lower a cut, alone or as part of a batch."""
+        alone = self.deviates[len(self.deviates) - self.added :] < -LOW_COHORT
+        return alone | (self.batch > LOW_BATCH)
+
+
+def warn_of_unexplained(models: Iterable[str]) -> None:
+    """Tell whoever called `enroll` that these models' impostor scores do not count."""
+    warnings.warn(
+        f"The impostor scores of {some(models)} are lower or more alike than the fitted population "
+        "explains, alone or together with the latest enrolments. They were set aside, so that they "
+        "lower no threshold. Score a cohort that is recorded as real attempts are, with the same "
+        "matcher, and enrol those scores.",
+        UnexplainedScoresWarning,
+        stacklevel=4,
+    )
 
 
 def changes(known: pd.DataFrame, enrolled: Enrolled) -> tuple[Integers, Flags]:

@@ -10,15 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.constants import LIKE_MIX
 from bayesnorm.data.axis import Axis
 from bayesnorm.data.roster import Unknown
 from bayesnorm.io.onnx import Graph, Value
 from bayesnorm.thresholds.cuts import Aim, Cuts
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.scorer import Enrolled, RawScore
-
-# Two mixes of models are alike if their expected error rates are within this factor.
-LIKE_MIX = 1.1
 
 
 class Context(NamedTuple):

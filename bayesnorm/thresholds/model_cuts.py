@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.constants import FEWEST_IMPOSTORS
 from bayesnorm.data.moments import IMPOSTOR
 from bayesnorm.thresholds.cuts import Cuts
 from bayesnorm.thresholds.groups import group_labels, has_columns
@@ -20,7 +21,6 @@ from bayesnorm.thresholds.scorer import ModelScorer
 STANDINGS = ("fitted", "enrolled", "cohort", "unknown")
 FITTED, ENROLLED, COHORT, UNKNOWN = range(4)
 REFERENCES = ["impostor_reference", "genuine_reference"]
-_FEW = 3
 AMOUNTS = ["clusters", "genuine_trials"]
 
 
@@ -122,7 +122,9 @@ class ModelCuts:
             return np.full(len(scorer.models), -sign * np.inf)
         at_cap = scorer.raw_at_residuals((self.cap, 0.0))[:, IMPOSTOR]
         least = np.maximum(sign * at_cap, self.laxest)
-        untried = scorer.enrolled()["clusters"].to_numpy() < np.clip(self.least_amounts[0], 1, _FEW)
+        untried = scorer.enrolled()["clusters"].to_numpy() < np.clip(
+            self.least_amounts[0], 1, FEWEST_IMPOSTORS
+        )
         if untried.any():
             least[untried] = np.maximum(least[untried], (sign * self.for_unknown(scorer)).min())
         return sign * least

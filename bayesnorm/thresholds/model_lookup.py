@@ -10,13 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats, Integers, some
+from bayesnorm.constants import LIKE_MIX
 from bayesnorm.data.roster import Roster, Unknown
 from bayesnorm.errors import InputError, InsufficientDataError
 from bayesnorm.io import storage
 from bayesnorm.io.onnx import Graph, Value
 from bayesnorm.thresholds.evidence import About
 from bayesnorm.thresholds.groups import group_labels, has_columns
-from bayesnorm.thresholds.lookup import LIKE_MIX, Context, Lookup, Promise
+from bayesnorm.thresholds.lookup import Context, Lookup, Promise
 from bayesnorm.thresholds.model_cuts import (
     FITTED,
     REFERENCES,

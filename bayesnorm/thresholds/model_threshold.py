@@ -8,7 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Floats
-from bayesnorm.constants import MODEL_FMR_CAP
+from bayesnorm.constants import (
+    CLASSICAL_COHORT,
+    FULL_ENROLMENT,
+    MODEL_FMR_CAP,
+    POOLED_COHORT,
+    REPLAYED_MODELS,
+)
 from bayesnorm.thresholds import wording
 from bayesnorm.thresholds.baseline import Baseline, passing
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
@@ -30,10 +36,6 @@ from bayesnorm.thresholds.scorer import ModelScorer
 from bayesnorm.thresholds.threshold import Threshold
 
 _RISK = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "fmr_upper_alone"]
-# Replaying a model costs as much as enrolling it, and this many show how newcomers fare.
-_REPLAYED_MODELS = 20_000
-# A cohort counts from this share of the usual number of impostors, or from this many.
-_POOLED_COHORT, _CLASSICAL_COHORT = (0.25, 20), (0.75, 200)
 # The shares of impostor and of genuine trials that pass a reference score.
 _IMPOSTORS_PAST, _GENUINE_PAST = 0.2, 0.5
 
@@ -152,8 +154,8 @@ def _cuts_by_standing(
 ) -> dict[str, Cuts]:
     """The first models' cuts, and those of each kind of later user that a replay supports."""
     cuts = {"fitted": (last := find_cuts(evidence, aim, safeguards.is_worst(evidence.score)))}
-    if len(scorer.models) > _REPLAYED_MODELS:
-        scorer = scorer.take(np.argsort(scorer.fingerprints)[:_REPLAYED_MODELS])
+    if len(scorer.models) > REPLAYED_MODELS:
+        scorer = scorer.take(np.argsort(scorer.fingerprints)[:REPLAYED_MODELS])
     for standing, name in list(enumerate(STANDINGS))[ENROLLED:]:
         trials = evidence if standing == ENROLLED else as_known(scorer, standing).held_out()
         trials = replace(
@@ -165,14 +167,14 @@ def _cuts_by_standing(
 
 
 def _least_amounts(counts: pd.DataFrame, pooled: bool) -> list[int]:
-    """The impostors and genuine scores with which a newcomer is like the models that were replayed.
-
-    Partial pooling allows for a small cohort by itself. A classical method takes it at face value.
-    """
+    """The impostors and genuine scores with which a newcomer is like the replayed models."""
     clusters, weights = counts["clusters"], trial_counts(counts, "fmr")
     usual = np.quantile(clusters, 0.5, weights=weights, method="inverted_cdf")
-    share, plenty = _POOLED_COHORT if pooled else _CLASSICAL_COHORT
-    least = min(share * usual, plenty), counts["genuine_trials"].quantile(0.1) / 2
+    share, plenty = POOLED_COHORT if pooled else CLASSICAL_COHORT
+    least = (
+        min(share * usual, plenty),
+        counts["genuine_trials"].quantile(FULL_ENROLMENT[0]) * FULL_ENROLMENT[1],
+    )
     return np.ceil(least).astype(int).tolist()
 
 

@@ -6,10 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import FEWEST_TIES, MOST_TIES
 from bayesnorm.data.axis import Axis
-
-_FEWEST_TIES = 3
-_MOST_TIES = 5000
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Safeguards:
         codes = axis.sign * np.array(axis.placeholders)
         limit = (values[-1] + codes[codes > values[-1]].min(initial=np.inf)) / 2
         ceiling = limit = max(axis.sign * np.array(axis.bounds)) if axis.bounds else limit
-        if counts[-1] >= max(_FEWEST_TIES, 10 * np.median(counts)):
+        if counts[-1] >= max(FEWEST_TIES, 10 * np.median(counts)):
             ceiling = values[-1]
         ends, gaps = (axis, float(values[0]), float(ceiling), float(limit)), np.diff(values)
         if len(gaps) and len(values) <= len(scores) / 2:
@@ -44,8 +42,8 @@ class Safeguards:
                 return cls(*ends, float(step))
         if len(gaps) and (values == np.rint(values)).all():
             return cls(*ends, 1.0)
-        tied = np.flatnonzero(counts[:-1] >= _FEWEST_TIES)
-        tied = np.sort(tied[np.argsort(-counts[tied], kind="stable")[:_MOST_TIES]])
+        tied = np.flatnonzero(counts[:-1] >= FEWEST_TIES)
+        tied = np.sort(tied[np.argsort(-counts[tied], kind="stable")[:MOST_TIES]])
         midway = values[tied] + gaps[tied] / 2
         return cls(*ends, 0.0, tuple(zip(values[tied].tolist(), midway.tolist(), strict=True)))
 

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtr, fdtrc, ndtri, stdtr, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from bayesnorm.arguments import Flags, Floats, some
-from bayesnorm.data.moments import GENUINE, IMPOSTOR, LABELS, by_label
-from bayesnorm.model.conjugate import Sums, cell_priors, cell_sums
+from bayesnorm.data.moments import GENUINE, IMPOSTOR, LABELS
+from bayesnorm.model.conjugate import Sums, cell_sums
 from bayesnorm.model.diagnosis import Finding, Level, counted
+from bayesnorm.normalizers.outliers import CellDeviates, standardised
 from bayesnorm.normalizers.scorer import CurveScorer
 
 # About the chance that any model of a well-specified set is flagged, however many there are.
@@ -16,9 +17,6 @@ FALSE_ALARM = 0.01
 FEWEST_MODELS = 5
 # Fewer scores than this can all be equal by chance, where scores are coarse.
 _FEWEST_FOR_NARROW = 20
-_MOST_NU = 20
-_MAD_TO_SD = 1.4826
-_TINY = 1e-300
 
 
 def check(scorer: CurveScorer) -> tuple[list[Finding], dict[str, Any]]:
@@ -38,7 +36,7 @@ def check(scorer: CurveScorer) -> tuple[list[Finding], dict[str, Any]]:
 
     swapped = np.zeros(len(mean), bool)
     if len(mean) >= FEWEST_MODELS:
-        deviates = _deviates(scorer, sums, mean)
+        deviates = _deviates(scorer, sums)
         reversal, chance = deviates.pop("reversal"), FALSE_ALARM / 2 / len(mean)
         swapped = (reversal > -ndtri(chance)) & (mean[:, GENUINE] < mean[:, IMPOSTOR])
         add(
@@ -86,56 +84,12 @@ def check(scorer: CurveScorer) -> tuple[list[Finding], dict[str, Any]]:
     return findings, details
 
 
-def _deviates(scorer: CurveScorer, sums: Sums, mean: Floats) -> dict[str, Floats]:
+def _deviates(scorer: CurveScorer, sums: Sums) -> dict[str, Floats]:
     """Per model, normal deviates that are large where it is unlike the others."""
-    population = scorer.method.population
-    mu, s, kappa, nu = map(by_label, cell_priors(population, Sums(*map(np.ravel, sums))))
-    noise = 1 / np.where(sums.trials > 0, sums.effective, np.nan)
-    freedom = np.where(sums.trials > 1, sums.trials - 1, np.nan)
-    scatter = np.maximum(np.nan_to_num(sums.squares - sums.total * mean), 0)
-    between = 1 / kappa
-    if scorer.method.name != "bayes":  # their scores are not warped, so be robust
-        mu, excess = _centre_and_excess(mean, noise * s**2)
-        between = excess / s**2
-        # The log of a chi-squared variable has a variance near 2 over its degrees of freedom.
-        _, excess = _centre_and_excess(np.log(scatter / freedom + _TINY), 2 / freedom)
-        nu = 2 / np.clip(excess, 2 / _MOST_NU, 2 / nu)
-
-    pooled = nu + np.nan_to_num(freedom)
-    t = (mean - mu) / np.sqrt((nu * s**2 + scatter) / pooled * (between + noise))
-    level = _normal(stdtr(pooled, t), stdtr(pooled, -t))
-    ratio = scatter / freedom / s**2
-    width = _normal(fdtr(freedom, nu, ratio), fdtrc(freedom, nu, ratio))
-
-    found = {"reversal": _standardised((level[:, IMPOSTOR] - level[:, GENUINE]) / np.sqrt(2))}
+    level, width = CellDeviates.of(scorer.method, scorer.enrolment.moments)
+    found = {"reversal": standardised((level[:, IMPOSTOR] - level[:, GENUINE]) / np.sqrt(2))}
     for side, label in enumerate(LABELS):
-        found[f"mean {label} score"] = np.abs(_standardised(level[:, side]))
-        wide, many = _standardised(width[:, side]), sums.trials[:, side] >= _FEWEST_FOR_NARROW
+        found[f"mean {label} score"] = np.abs(standardised(level[:, side]))
+        wide, many = standardised(width[:, side]), sums.trials[:, side] >= _FEWEST_FOR_NARROW
         found[f"spread of {label} scores"] = np.where(many, np.abs(wide), wide)
     return found
-
-
-def _normal(below: Floats, above: Floats) -> Floats:
-    """The normal deviate with these tail probabilities, exact on both sides."""
-    return np.sign(above - below) * ndtri(np.maximum(np.minimum(below, above), _TINY))
-
-
-def _centre_and_spread(values: Floats) -> tuple[float, float]:
-    known = values[~np.isnan(values)]
-    if not len(known):
-        return 0.0, 0.0
-    centre = float(np.median(known))
-    return centre, _MAD_TO_SD * float(np.median(np.abs(known - centre)))
-
-
-def _centre_and_excess(values: Floats, noise: Floats) -> tuple[Floats, Floats]:
-    """By label, the median of `values` and the variance that their `noise` does not explain."""
-    centre, spread = np.transpose([_centre_and_spread(column) for column in values.T])
-    typical = np.array([_centre_and_spread(column)[0] for column in noise.T])
-    return centre, np.maximum(spread**2 - typical, 0)
-
-
-def _standardised(deviates: Floats) -> Floats:
-    """A misfit that all models share marks none of them out. No evidence gives 0."""
-    centre, spread = _centre_and_spread(deviates)
-    return np.nan_to_num((deviates - centre) / max(spread, 1))

@@ -1,0 +1,121 @@
+"""How unusual each model's scores are in its population, for the diagnosis and for enrolment."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import fdtr, fdtrc, ndtri, stdtr
+
+from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import (
+    COMPARED_MODELS,
+    DESIGN_PERSON_SHARE,
+    FEWEST_FOR_SPREAD,
+    LOW_BATCH,
+    RECENT_COHORTS,
+)
+from bayesnorm.data.moments import IMPOSTOR, Moments, by_label
+from bayesnorm.model.conjugate import Sums, cell_priors, cell_sums
+from bayesnorm.normalizers.method import Method
+from bayesnorm.thresholds.later_users import CohortGuard
+
+_MOST_NU = 20
+_MAD_TO_SD = 1.4826
+_TINY = 1e-300
+
+
+class CellDeviates(NamedTuple):
+    """By model and label, normal deviates of the scores' mean and of their spread, or NaN."""
+
+    level: Floats
+    width: Floats
+
+    @classmethod
+    def of(cls, method: Method, moments: Moments) -> Self:
+        population = method.population
+        sums = cell_sums(population.rho, moments).by_label()
+        mean = sums.total / np.where(sums.trials > 0, sums.effective, np.nan)
+        mu, s, kappa, nu = map(by_label, cell_priors(population, Sums(*map(np.ravel, sums))))
+        noise = 1 / np.where(sums.trials > 0, sums.effective, np.nan)
+        freedom = np.where(sums.trials > 1, sums.trials - 1, np.nan)
+        scatter = np.maximum(np.nan_to_num(sums.squares - sums.total * mean), 0)
+        between = 1 / kappa
+        if method.name != "bayes":  # their scores are not warped, so be robust
+            mu, excess = _centre_and_excess(mean, noise * s**2)
+            between = excess / s**2
+            # The log of a chi-squared variable has a variance near 2 over its degrees of freedom.
+            _, excess = _centre_and_excess(np.log(scatter / freedom + _TINY), 2 / freedom)
+            nu = 2 / np.clip(excess, 2 / _MOST_NU, 2 / nu)
+
+        total_freedom = nu + np.nan_to_num(freedom)
+        t = (mean - mu) / np.sqrt((nu * s**2 + scatter) / total_freedom * (between + noise))
+        level = _normal(stdtr(total_freedom, t), stdtr(total_freedom, -t))
+        ratio = scatter / freedom / s**2
+        width = _normal(fdtr(freedom, nu, ratio), fdtrc(freedom, nu, ratio))
+
+        return cls(level, width)
+
+
+def unexplained_cohorts(
+    method: Method, enrolled: Moments, added: Moments, history: list[list[float]]
+) -> tuple[Flags, list[list[float]]]:
+    """Which `added` models' impostor scores fail the `CohortGuard`, and the new `history`.
+
+    `history` has the deviates of the latest enrolments, for their level and for their width.
+    """
+    usual = enrolled.take(
+        np.unique(np.linspace(0, enrolled.models - 1, COMPARED_MODELS).astype(int))
+    )
+    both = usual.joined(added, usual.models + np.arange(added.models))
+    trials, people = (by_label(x)[:, IMPOSTOR] for x in (both.trials, both.clusters))
+    is_new, flagged, kept = np.arange(both.models) >= usual.models, np.zeros(added.models, bool), []
+    if not (trials[is_new].any() and trials[~is_new].any()):
+        return flagged, history
+    # The impostors of a cohort, and those of the development, are each one sample of people.
+    sampled = sum(1 / np.median(people[rows & (people > 0)]) for rows in (is_new, ~is_new))
+    _, _, kappa, nu = (values[IMPOSTOR] for values in method.population[:4])
+    shares = (
+        DESIGN_PERSON_SHARE / (1 / kappa + sampled),
+        DESIGN_PERSON_SHARE**2 / (1 / nu + sampled),
+    )
+    each = CellDeviates.of(method, both), shares, (1, FEWEST_FOR_SPREAD), history or [[], []]
+    for found, share, fewest, earlier in zip(*each, strict=True):
+        own, rows = np.where(trials >= fewest, found[:, IMPOSTOR], np.nan), trials[is_new] >= fewest
+        deviates = standardised(own[is_new][rows], own[~is_new])
+        guard = CohortGuard(
+            np.r_[earlier, deviates], len(deviates), share * sampled + 2 / usual.models
+        )
+        flagged[rows] |= guard.unexplained
+        # A batch that fails by itself says nothing against the next one.
+        failed = replace(guard, deviates=deviates).batch > LOW_BATCH
+        kept.append(earlier if failed else guard.deviates[-RECENT_COHORTS:].round(3).tolist())
+    return flagged, kept
+
+
+def _normal(below: Floats, above: Floats) -> Floats:
+    """The normal deviate with these tail probabilities, exact on both sides."""
+    return np.sign(above - below) * ndtri(np.maximum(np.minimum(below, above), _TINY))
+
+
+def _centre_and_spread(values: Floats) -> tuple[float, float]:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return 0.0, 0.0
+    centre = float(np.median(known))
+    return centre, _MAD_TO_SD * float(np.median(np.abs(known - centre)))
+
+
+def _centre_and_excess(values: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """By label, the median of `values` and the variance that their `noise` does not explain."""
+    centre, spread = np.transpose([_centre_and_spread(column) for column in values.T])
+    typical = np.array([_centre_and_spread(column)[0] for column in noise.T])
+    return centre, np.maximum(spread**2 - typical, 0)
+
+
+def standardised(deviates: Floats, usual: Floats | None = None) -> Floats:
+    """`deviates` about the `usual` ones, by default themselves. No evidence gives 0.
+
+    A misfit that all models share then marks none of them out.
+    """
+    centre, spread = _centre_and_spread(deviates if usual is None else usual)
+    return np.nan_to_num((deviates - centre) / max(spread, 1))
