@@ -4,7 +4,9 @@ import pytest
 from hypothesis import settings
 
 import bayesnorm as bn
+from bayesnorm.simulation.adaptation import Site
 from bayesnorm.simulation.population import System
+from bayesnorm.simulation.two_systems import COVARIATES, SYSTEMS, TwoSystems
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -42,3 +44,54 @@ def norm(dev):
 @pytest.fixture(scope="session")
 def threshold(norm):
     return norm.threshold(fmr=0.01)
+
+
+@pytest.fixture(scope="session")
+def site():
+    return Site()
+
+
+@pytest.fixture(scope="session")
+def calibration(site):
+    return site.trials(0, people=40, impostors=20)
+
+
+@pytest.fixture(scope="session")
+def adapted(site):
+    return site.trials(1, people=40, impostors=20)
+
+
+@pytest.fixture(scope="session")
+def fcdt(calibration):
+    return bn.fit_fcdt(calibration)
+
+
+@pytest.fixture(scope="session")
+def rule(fcdt):
+    return fcdt.threshold(fmr=0.02)
+
+
+def attached(**design):
+    """Trials of two simulated systems, with cohort statistics and covariates."""
+    trials, cohort = TwoSystems(models=50, seed=1).trials(**design)
+    return bn.cohort.attach(trials, cohort_models=cohort).drop(columns="score")
+
+
+@pytest.fixture(scope="session")
+def table():
+    return attached(people=50, repeats=2, genuine=4)
+
+
+@pytest.fixture(scope="session")
+def later_table():
+    return attached(people=150, repeats=1, genuine=20, batch=1)
+
+
+@pytest.fixture(scope="session")
+def fused(table):
+    return bn.fit(table, systems=SYSTEMS, covariates=COVARIATES)
+
+
+@pytest.fixture(scope="session")
+def decision(fused):
+    return fused.threshold(fmr=0.02)

@@ -70,8 +70,8 @@ def test_heavy_libraries_load_only_where_they_belong():
 
 
 def test_only_evidence_builds_a_tail():
-    users = {module for module, tree in TREES.items() if "evidence.tail" in own_modules(tree)}
-    assert set(map(part, users)) == {"evidence"}
+    users = {module for module, tree in TREES.items() if "thresholds.bound" in own_modules(tree)}
+    assert users == {"thresholds.evidence"}
 
 
 def test_every_part_has_a_layer():

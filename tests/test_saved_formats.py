@@ -41,7 +41,7 @@ def answers(saved):
     if isinstance(saved, bn.Normalizer):
         enrolled = saved.enroll(NEWCOMER).normalize(SCORES, "new")
         return [*saved.normalize(SCORES, "user3"), *enrolled, saved.held_out()["normalized"].mean()]
-    if isinstance(saved, bn.Threshold):
+    if hasattr(saved, "raw"):
         return [*saved.raw.values, saved.fmr.upper, saved.risk["fmr"].max().item()]
     return list(saved.at(**SIZES) if hasattr(saved, "at") else saved.band(0.05, **SIZES).median)
 

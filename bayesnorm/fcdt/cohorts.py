@@ -1,6 +1,7 @@
 """What a fit keeps of enrolled models: a summary of their cohort scores at each stage."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -80,7 +81,7 @@ class Cohorts:
         rows = rows[(stages["score"].nunique() > 1) | (rows["trials"] == 1)]
         return cls(rows.reset_index()[list(_COLUMNS)].astype(_COLUMNS))
 
-    @property
+    @cached_property
     def models(self) -> pd.Index:
         return pd.Index(self.rows["model"].unique(), name="model")
 

@@ -129,7 +129,7 @@ class Fcdt:
         return self.cohorts.models
 
     @property
-    def population(self) -> str:
+    def fingerprint(self) -> str:
         """A hash of the surface, which tells this fit from any other. Enrolment leaves it alone."""
         return self.surfaces.fingerprint
 
@@ -138,7 +138,7 @@ class Fcdt:
         """What the fit was made from, in JSON's types."""
         summaries = [site.summary for site in self.surfaces.measured.values()]
         return {
-            "population": self.population,
+            "population": self.fingerprint,
             "sites": list(self.sites),
             "impostor_trials": sum(int(summary["trials"]) for summary in summaries),
             "people": sum(int(summary["people"]) for summary in summaries),

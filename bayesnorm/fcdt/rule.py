@@ -1,6 +1,6 @@
 """An FCDT rule, and how it is set: one cut on held-out trials, and what the posterior adds."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from bayesnorm.thresholds.threshold import Threshold
 _REFERENCE = 0.84  # the strictness that a fifth of impostor trials pass
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class FcdtRule(Threshold[GridLookup]):
     """A `Threshold` whose cuts follow a model's password length and training frames.
 
@@ -126,6 +127,9 @@ class FcdtRule(Threshold[GridLookup]):
             + (f"; FNMR {percent(self.fnmr.estimate)}" if self.fnmr else "")
             + " with no cohort" * bool(self.fnmr and len(self.models))
         )
+
+    def __repr__(self) -> str:
+        return f"<FcdtRule: {self}>"
 
     def _lines(self) -> list[str]:
         decision = f"Accept if {self.lookup.accept_if}; {len(self.models):,} enrolled models"

@@ -323,9 +323,10 @@ class Normalizer:
                 unexplained_cohorts(x.method, old.moments, new.moments, h)
                 for x, old, new, h in each
             ]
-            flags, history = zip(*judged, strict=True)
+            flags, alarming, history = zip(*judged, strict=True)
             if len(ids := added.models.index[np.any(flags, axis=0)]):
-                warn_of_unexplained(ids)
+                if any(alarming):
+                    warn_of_unexplained(ids)
                 blocks = blocks.viewed(lambda x: x.without_impostors(hashed(ids), self.systems))
                 added = Enrolment.of(systems, blocks, surveys, self._origin["seed"])
         return added, list(history)

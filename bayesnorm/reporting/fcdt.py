@@ -32,7 +32,7 @@ def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) ->
     terms = {
         name: request.options[name] for name in request.options.keys() & {"site", "same_people"}
     }
-    if isinstance(rule, FcdtRule) and rule.origin == fit.population:
+    if isinstance(rule, FcdtRule) and rule.origin == fit.fingerprint:
         choice = request.given(rule)
         terms = {"site": rule.site if rule.site in fit.sites else None}
         terms["same_people"] = rule.unit == "models"

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from bayesnorm.arguments import Flags, Floats, Integers, some
 from bayesnorm.constants import LOW_BATCH, LOW_COHORT, RECENT_COHORTS
@@ -25,6 +26,8 @@ from bayesnorm.thresholds.lookup import AnyLookup, Promise
 from bayesnorm.thresholds.repeats import SeenTrials
 from bayesnorm.thresholds.scorer import Enrolled
 from bayesnorm.trials.ids import positions
+
+_FALSE_ALARM = 0.005
 
 
 def replay_cuts(
@@ -80,6 +83,12 @@ class CohortGuard:
         """Which of the added models' scores must not lower a cut, alone or as part of a batch."""
         alone = self.deviates[len(self.deviates) - self.added :] < -LOW_COHORT
         return alone | (self.batch > LOW_BATCH)
+
+    @property
+    def beyond_chance(self) -> bool:
+        """Whether that is more than the odd sound model that any large batch has."""
+        lowest = self.deviates[len(self.deviates) - self.added :].min(initial=0)
+        return bool(self.batch > LOW_BATCH or self.added * ndtr(lowest) < _FALSE_ALARM)
 
 
 def warn_of_unexplained(models: Iterable[str]) -> None:

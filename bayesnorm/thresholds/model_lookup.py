@@ -223,6 +223,11 @@ class ModelLookup(Lookup):
             yield f"Cuts were raised to cap the FMR of {len(ids):,} of the models: {some(ids)}."
         if len(ids := table.index[table["never_accepted"]]):
             yield f"No score can be accepted for {len(ids):,} of the models: {some(ids)}."
+        if len(ids := table.index[table["standing"] == "unknown"]):
+            yield (
+                f"{len(ids):,} later users get an unknown user's cut, as they have too few "
+                f"impostor scores that count: {some(ids)}."
+            )
         counts = table["trials"][table["standing"] == "fitted"]
         if thin := int((counts < counts.median() / 4).sum() or (counts == 0).sum()):
             yield (

@@ -1,6 +1,6 @@
 """A normaliser's threshold, and how it is set from the held-out trials."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ _RISK = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "fmr_upper
 _IMPOSTORS_PAST, _GENUINE_PAST = 0.2, 0.5
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelThreshold(Threshold[ModelLookup]):
     """A `Threshold` with a cut for each enrolled model. `Normalizer.threshold` makes one."""
 

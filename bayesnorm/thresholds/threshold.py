@@ -37,8 +37,8 @@ class Fit(Protocol):
     """A normaliser or an FCDT fit."""
 
     @property
-    def population(self) -> str:
-        """A hash of all that its models share."""
+    def provenance(self) -> dict[str, Any]:
+        """Its `population` is a hash of all that the fit's models share."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,7 +164,7 @@ class Threshold(Generic[AnyLookup]):
 
     @property
     def origin(self) -> str:
-        """The `population` of the fit that it was set on."""
+        """The hash by which it knows the fit that it was set on."""
         return self._origin["population"]
 
     @property
@@ -370,8 +370,10 @@ class Threshold(Generic[AnyLookup]):
         return axis.sign * (axis.acquired(scored["score"].to_numpy()) - limits)
 
     def _require_population(self, fit: Fit) -> None:
-        if getattr(fit, "population", None) != self.origin:
-            raise InputError("This threshold was set on another fit. Set a new one on this fit.")
+        if getattr(fit, "provenance", {}).get("population") != self.origin:
+            raise InputError(
+                "This is not the one that the threshold was set on, but another fit. Set a new one."
+            )
 
     def _lines(self) -> list[str]:
         """What the threshold shows of itself, under its promise."""

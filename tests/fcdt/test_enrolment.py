@@ -8,7 +8,7 @@ import pytest
 import bayesnorm as bn
 from bayesnorm.cli import main
 from bayesnorm.data import thinning
-from bayesnorm.errors import InputError, OutOfRangeError, RefusalError
+from bayesnorm.errors import InputError, OutOfRangeError, RefusalError, UnexplainedScoresWarning
 from bayesnorm.simulation.adaptation import Site
 
 SITE = Site(person=0.05, owner=0.3, pair=0.15, model=0.15)
@@ -130,10 +130,9 @@ def test_a_new_password_needs_replace(fit, surface, newcomers):
 def test_failed_cohort_scores_do_not_lower_a_threshold(fit, surface, newcomers):
     rows = one_model(newcomers)
     failed = rows.head(2).assign(score=[-9999, np.nan], probe_subject=["x", "y"])
-    clean, mixed, stuck = (
-        offsets(surface.extend(fit.enroll(given)), rows, 3)
-        for given in (rows, pd.concat([rows, failed]), rows.assign(score=-2.0))
-    )
+    with pytest.warns(UnexplainedScoresWarning):
+        fits = [fit.enroll(x) for x in (rows, pd.concat([rows, failed]), rows.assign(score=-2.0))]
+    clean, mixed, stuck = (offsets(surface.extend(each), rows, 3) for each in fits)
     assert (mixed, stuck) == (pytest.approx(clean), 0)
 
 
@@ -252,14 +251,16 @@ def test_a_rule_keeps_earlier_batches_until_they_are_dropped(
 
 def test_one_models_implausibly_low_cohort_does_not_lower_its_threshold(fit, surface, newcomers):
     rows = one_model(newcomers, -3)
-    assert offsets(surface.extend(fit.enroll(rows)), rows, 3) == 0
+    with pytest.warns(UnexplainedScoresWarning):
+        enrolled = fit.enroll(rows)
+    assert offsets(surface.extend(enrolled), rows, 3) == 0
 
 
 def test_replays_too_thin_for_the_target_only_raise_thresholds(fit, newcomers, monkeypatch):
     def refuse(*_):
         raise bn.errors.InsufficientDataError("too few")
 
-    monkeypatch.setattr("bayesnorm.fcdt.enrolled_cuts.find_cuts", refuse)
+    monkeypatch.setattr("bayesnorm.thresholds.later_users.find_cuts", refuse)
     rule, (cohort, trials) = fit.threshold(0.03), newcomers
     shift = rule.margins(trials) - rule.extend(fit.enroll(cohort)).margins(trials)
     assert shift.min() == 0 < shift.max()

@@ -30,8 +30,10 @@ def test_the_report_shows_the_check_and_keeps_text_as_text(fcdt, rule, later, tm
     assert [row["errors"] for row in content["risk"]["counted"]["models"]] == worst[:10].tolist()
     assert content["det"]["normalized"]["eer"] < content["det"]["raw"]["eer"]
     assert fcdt.fingerprint in page
-    assert content["check"] == content["evaluation"]["check"]
-    assert content["diagnosis"]["convergence"]["rhat"] < 1.01
+    assert content["evaluation"]["check"]["verdict"] == rule.check(later).verdict
+    assert content["diagnostics"]["details"]["sampling"]["rhat"] < 1.01
+    assert content["schema_version"] == 2
+    assert not content.keys() & {"check", "unchecked", "diagnosis", "rule", "sites"}
 
 
 def test_without_an_evaluation_the_report_still_says_what_the_rule_costs(fcdt, rule):

@@ -59,7 +59,8 @@ def test_a_fit_for_scoring_holds_nothing_about_impostors(norm, tmp_path):
     norm.save(tmp_path / "small.nc", scoring_only=True)
     assert b"impostor0-" not in (tmp_path / "small.nc").read_bytes()
     with xr.open_datatree(tmp_path / "small.nc", engine="h5netcdf") as tree:
-        assert set(tree.children) == {"idata", "mixture", "models", "moments", "sketch"}
+        assert set(tree.children) == {"models", "sketch", "system0"}
+        assert set(tree["system0"].children) == {"curves", "idata", "mixture", "moments"}
     small = bn.load(tmp_path / "small.nc")
     assert small.normalize(2.0, "user00") == norm.normalize(2.0, "user00")
     with pytest.raises(InputError, match="scoring alone"):

@@ -9,7 +9,9 @@ from scipy import stats
 import bayesnorm as bn
 from bayesnorm.data import thinning
 from bayesnorm.model.diagnosis import Convergence, Diagnosis, Finding, sampling_finding
+from bayesnorm.normalizers.combiner import Subset
 from bayesnorm.normalizers.diagnosis.calibration import weighted_roc
+from bayesnorm.normalizers.weights import Fusion
 from bayesnorm.simulation.population import System
 
 
@@ -136,7 +138,8 @@ def test_the_look_alikes_of_voxceleb_are_named(corpus):
 
 @pytest.mark.parametrize(("slope", "offset"), [(4, 0), (0.25, 0), (1, 3)])
 def test_miscalibrated_llrs_are_caught_with_their_remedy(norm, slope, offset):
-    diagnosis = replace(norm, scorer=replace(norm.scorer, calibration=(slope, offset))).diagnose()
+    fusion = Fusion([Subset([0], [slope], offset)])
+    diagnosis = replace(norm, scorer=replace(norm.scorer, fusion=fusion)).diagnose()
     assert [finding.check for finding in diagnosis.warnings] == ["calibration"]
     assert diagnosis.details["calibration"]["slope"] == pytest.approx(1 / slope, rel=0.25)
 

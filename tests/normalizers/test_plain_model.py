@@ -41,7 +41,7 @@ def test_population_and_per_model_posteriors_agree_with_the_plain_script():
     trials = trials.assign(quality=quality, score=trials["score"] + 0.4 * quality)
     trials = trials.sample(frac=0.85, random_state=0)  # clusters of several sizes
     fused = bn.fit(trials, covariates=["quality"])
-    norm, (adjustment,) = fused.system("score"), fused.scorer.method.adjustments
+    norm, adjustment = fused.system("score"), fused.scorer.systems[0].adjustment
     terms = pd.DataFrame(design(adjustment.covariates, trials, len(trials)))
     warped = trials.assign(score=norm.scorer.method.values(trials["score"].to_numpy()))
     compiled = nutpie.compile_pymc_model(hierarchy.build(warped, terms))

@@ -8,7 +8,7 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.cli import main
-from bayesnorm.errors import InsufficientDataError, UnknownModelError
+from bayesnorm.errors import InsufficientDataError, UnexplainedScoresWarning, UnknownModelError
 from bayesnorm.simulation.population import System
 
 
@@ -121,6 +121,7 @@ def test_cohort_scores_that_are_far_too_low_do_not_open_an_account(dev, enrolmen
     norm = bn.fit(dev, "z")
     cohort = enrolment.query("model == 'zed000' and label == 'impostor'")
     threshold = norm.threshold(0.01)
-    wider = threshold.extend(norm.enroll(cohort.assign(score=cohort["score"] - 5)))
-    assert wider.raw.sel(model="zed000") == threshold.raw.min()
-    assert "zed000" in wider.to_dict()["capped"]
+    with pytest.warns(UnexplainedScoresWarning, match="zed000"):
+        wider = threshold.extend(norm.enroll(cohort.assign(score=cohort["score"] - 5)))
+    assert wider.raw.sel(model="zed000") >= threshold.lookup.for_unknown[-1] > threshold.raw.min()
+    assert any("zed000" in sentence for sentence in wider.assumptions)

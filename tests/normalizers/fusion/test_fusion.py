@@ -7,7 +7,7 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.data import blocks, thinning
-from bayesnorm.errors import InputError, UnknownModelError
+from bayesnorm.errors import InputError, UnexplainedScoresWarning, UnknownModelError
 from bayesnorm.simulation.two_systems import COVARIATES, SYSTEMS
 
 COHORT = [f"{system}_cohort_{name}" for system in SYSTEMS for name in ("mean", "sd", "top")]
@@ -167,7 +167,8 @@ def test_cohort_scores_that_are_far_too_low_open_no_account(fused, decision, tab
     cohort, trials = (
         x[~genuine(x) & (x["model"] == "user03")].assign(model="new") for x in (table, later)
     )
-    wider = decision.extend(fused.enroll(cohort.assign(face=cohort["face"] - 5)))
+    with pytest.warns(UnexplainedScoresWarning):
+        wider = decision.extend(fused.enroll(cohort.assign(face=cohort["face"] - 5)))
     assert wider.accepts(trials).mean() < 0.05
 
 

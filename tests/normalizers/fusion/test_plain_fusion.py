@@ -12,9 +12,8 @@ from bayesnorm.data.block import Block
 from bayesnorm.data.covariates import design
 from bayesnorm.data.products import Products
 from bayesnorm.data.records import encode
-from bayesnorm.normalizers.calibration import Cases
 from bayesnorm.normalizers.ratios import Ratios
-from bayesnorm.normalizers.weights import system_weights
+from bayesnorm.normalizers.weights import HeldOutRatios, system_weights
 from models import fusion
 
 NAMES = ["above", "below", "deviate", "place", "level", "gain", "offset"]
@@ -38,7 +37,7 @@ def test_the_weights_are_the_plain_models_mode():
     trials, terms = fusion.simulate()
     ratios = Ratios(*(trials[name].to_numpy() for name in ("ratio", "deviate", "place", "kind")))
     genuine, ones = trials["genuine"].to_numpy(), np.ones(len(trials))
-    found = system_weights(Cases([ratios], [terms], genuine, ones, ones), 0, np.zeros(2))
+    found = system_weights(HeldOutRatios([ratios], [terms], genuine, ones, ones), 0, np.zeros(2))
     assert found.gain[0] == pytest.approx(0.25, abs=0.1)
 
     model = remove_value_transforms(fusion.build(trials, terms))
@@ -51,9 +50,9 @@ def test_the_weights_are_the_plain_models_mode():
 
 def test_tables_and_kernels_give_the_plain_formula(fused, later):
     """Each system's plain ratio is that of its own curve, before recalibration."""
-    trials, total = later[later["model"] == "user03"], fused.scorer.method.subsets[0].offset
-    for name, own in zip(fused.systems, fused.scorer.method.adjustments, strict=True):
-        part = fused.scorer.parts[name].take(np.array([3]))
+    trials, total = later[later["model"] == "user03"], fused.scorer.fusion.subsets[0].offset
+    for system, whole in zip(fused.scorer.systems, fused.scorer.parts, strict=True):
+        name, own, part = system.name, system.adjustment, whole.take(np.array([3]))
         method, impostor = part.method, part.posterior.select((0, 0))
         terms = design(own.covariates, trials, len(trials))
         place = method.place(trials[name].to_numpy()) - terms @ own.weights[0]
