@@ -65,9 +65,9 @@ FEWEST_IMPOSTORS = 3
 NEGLIGIBLE_VARIANCE = 0.05
 # Statistics from less than this share of the fitted cohort's size are not like the fitted ones.
 LEAST_COHORT = 0.75
-# One model's cohort scores are set aside if their mean or spread lies this many deviations low,
-# which befalls one sound cohort in a thousand.
-LOW_COHORT = 3.3
+# One model's cohort scores are set aside if their mean or spread is so low that only this share of
+# sound enrolments of as many models would hold such a one.
+RARE_ALARM = 0.001
 # So are a batch's, at this many standard errors. It is judged with up to so many earlier
 # enrolments, so that a fault also shows where users enrol one at a time.
 LOW_BATCH, RECENT_COHORTS = 3.4, 40

@@ -113,9 +113,6 @@ def enrolled(
         evidence = evidence.take(evidence.rows("fmr"))
         evidence.assuming(assume_independent=assume_independent).require_people()
         added = Cohorts.of(evidence, name, surfaces)
-        tried = pd.Index(evidence.columns["model"].unique().astype(object))
-        if len(unusable := tried.difference(added.models)):
-            warn_of_unexplained(unusable)
         if len(added.rows):
             guard = cohorts.guard(name, added, surfaces)
             if guard.batch > REFUSED_BATCH and guard.added > 1:
@@ -124,10 +121,10 @@ def enrolled(
                     "development impostors', so thresholds set on them would admit too many. The "
                     "cohort must come from the same matcher, and be recorded as real attempts are."
                 )
-            set_aside = added.models[guard.unexplained]
-            if guard.beyond_chance:
-                warn_of_unexplained(set_aside)
-            added = added.take(~added.rows["model"].isin(set_aside))
+            added = added.take(~added.rows["model"].isin(added.models[guard.unexplained]))
+        tried = pd.Index(evidence.columns["model"].unique().astype(object))
+        if len(set_aside := tried.difference(added.models)):
+            warn_of_unexplained(set_aside)
         cohorts = (cohorts.without(evidence, name) if replace else cohorts).joined(added)
     return cohorts
 

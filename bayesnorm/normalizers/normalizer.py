@@ -323,10 +323,9 @@ class Normalizer:
                 unexplained_cohorts(x.method, old.moments, new.moments, h)
                 for x, old, new, h in each
             ]
-            flags, alarming, history = zip(*judged, strict=True)
+            flags, history = zip(*judged, strict=True)
             if len(ids := added.models.index[np.any(flags, axis=0)]):
-                if any(alarming):
-                    warn_of_unexplained(ids)
+                warn_of_unexplained(ids)
                 blocks = blocks.viewed(lambda x: x.without_impostors(hashed(ids), self.systems))
                 added = Enrolment.of(systems, blocks, surveys, self._origin["seed"])
         return added, list(history)

@@ -58,11 +58,10 @@ class CellDeviates(NamedTuple):
 
 def unexplained_cohorts(
     method: Method, enrolled: Moments, added: Moments, history: list[list[float]]
-) -> tuple[Flags, bool, list[list[float]]]:
-    """Which `added` models' impostor scores fail the `CohortGuard`, and whether beyond chance.
+) -> tuple[Flags, list[list[float]]]:
+    """Which `added` models' impostor scores fail the `CohortGuard`, and the new `history`.
 
-    `history` has the deviates of the latest enrolments, for their level and for their width. It
-    is returned last, brought up to date.
+    `history` has the deviates of the latest enrolments, for their level and for their width.
     """
     usual = enrolled.take(
         np.unique(np.linspace(0, enrolled.models - 1, COMPARED_MODELS).astype(int))
@@ -71,7 +70,7 @@ def unexplained_cohorts(
     trials, people = (by_label(x)[:, IMPOSTOR] for x in (both.trials, both.clusters))
     is_new, flagged, kept = np.arange(both.models) >= usual.models, np.zeros(added.models, bool), []
     if not (trials[is_new].any() and trials[~is_new].any()):
-        return flagged, False, history
+        return flagged, history
     # The impostors of a cohort, and those of the development, are each one sample of people.
     sampled = sum(1 / np.median(people[rows & (people > 0)]) for rows in (is_new, ~is_new))
     _, _, kappa, nu = (values[IMPOSTOR] for values in method.population[:4])
@@ -79,7 +78,6 @@ def unexplained_cohorts(
         DESIGN_PERSON_SHARE / (1 / kappa + sampled),
         DESIGN_PERSON_SHARE**2 / (1 / nu + sampled),
     )
-    alarming = False
     each = CellDeviates.of(method, both), shares, (1, FEWEST_FOR_SPREAD), history or [[], []]
     for found, share, fewest, earlier in zip(*each, strict=True):
         own, rows = np.where(trials >= fewest, found[:, IMPOSTOR], np.nan), trials[is_new] >= fewest
@@ -88,11 +86,10 @@ def unexplained_cohorts(
             np.r_[earlier, deviates], len(deviates), share * sampled + 2 / usual.models
         )
         flagged[rows] |= guard.unexplained
-        alarming |= guard.beyond_chance
         # A batch that fails by itself says nothing against the next one.
         failed = replace(guard, deviates=deviates).batch > LOW_BATCH
         kept.append(earlier if failed else guard.deviates[-RECENT_COHORTS:].round(3).tolist())
-    return flagged, alarming, kept
+    return flagged, kept
 
 
 def _normal(below: Floats, above: Floats) -> Floats:

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from bayesnorm.arguments import Flags, Floats, Integers, some
-from bayesnorm.constants import LOW_BATCH, LOW_COHORT, RECENT_COHORTS
+from bayesnorm.constants import LOW_BATCH, RARE_ALARM, RECENT_COHORTS
 from bayesnorm.data.records import hashed
 from bayesnorm.errors import RefusalError, UnexplainedScoresWarning
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
@@ -26,8 +26,6 @@ from bayesnorm.thresholds.lookup import AnyLookup, Promise
 from bayesnorm.thresholds.repeats import SeenTrials
 from bayesnorm.thresholds.scorer import Enrolled
 from bayesnorm.trials.ids import positions
-
-_FALSE_ALARM = 0.005
 
 
 def replay_cuts(
@@ -71,9 +69,8 @@ class CohortGuard:
         """How many standard errors below the development's the latest models lie together."""
         if not self.added or self.deviates[-self.added :].mean() >= 0:
             return 0.0
-        latest = np.clip(
-            self.deviates[::-1][: max(self.added, RECENT_COHORTS)], -LOW_COHORT, LOW_COHORT
-        )
+        # No one model can make a batch of sound ones look low.
+        latest = self.deviates[::-1][: max(self.added, RECENT_COHORTS)].clip(-LOW_BATCH, LOW_BATCH)
         count = np.arange(1, len(latest) + 1)
         below = -latest.cumsum() / np.sqrt(count + count**2 * self.shared)
         return float(below[self.added - 1 :].max())
@@ -81,14 +78,8 @@ class CohortGuard:
     @property
     def unexplained(self) -> Flags:
         """Which of the added models' scores must not lower a cut, alone or as part of a batch."""
-        alone = self.deviates[len(self.deviates) - self.added :] < -LOW_COHORT
+        alone = self.added * ndtr(self.deviates[len(self.deviates) - self.added :]) < RARE_ALARM
         return alone | (self.batch > LOW_BATCH)
-
-    @property
-    def beyond_chance(self) -> bool:
-        """Whether that is more than the odd sound model that any large batch has."""
-        lowest = self.deviates[len(self.deviates) - self.added :].min(initial=0)
-        return bool(self.batch > LOW_BATCH or self.added * ndtr(lowest) < _FALSE_ALARM)
 
 
 def warn_of_unexplained(models: Iterable[str]) -> None:
