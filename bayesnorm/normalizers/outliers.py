@@ -20,6 +20,7 @@ from bayesnorm.normalizers.method import Method
 from bayesnorm.thresholds.later_users import CohortGuard
 
 _MOST_NU = 20
+_LEAST_FREEDOM = 10  # the priors know that much of the population, however few the models
 _MAD_TO_SD = 1.4826
 _TINY = 1e-300
 
@@ -81,10 +82,10 @@ def unexplained_cohorts(
     each = CellDeviates.of(method, both), shares, (1, FEWEST_FOR_SPREAD), history or [[], []]
     for found, share, fewest, earlier in zip(*each, strict=True):
         own, rows = np.where(trials >= fewest, found[:, IMPOSTOR], np.nan), trials[is_new] >= fewest
-        deviates = standardised(own[is_new][rows], own[~is_new])
-        guard = CohortGuard(
-            np.r_[earlier, deviates], len(deviates), share * sampled + 2 / usual.models
-        )
+        own = standardised(own, own[~is_new])
+        deviates, shared = own[is_new][rows], share * sampled + 2 / usual.models
+        freedom, lowest = max(usual.models - 1, _LEAST_FREEDOM), own[~is_new].min()
+        guard = CohortGuard(np.r_[earlier, deviates], len(deviates), shared, freedom, lowest)
         flagged[rows] |= guard.unexplained
         # A batch that fails by itself says nothing against the next one.
         failed = replace(guard, deviates=deviates).batch > LOW_BATCH

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from bayesnorm.arguments import Flags, Floats, Integers, some
 from bayesnorm.constants import LOW_BATCH, RARE_ALARM, RECENT_COHORTS
@@ -57,12 +57,15 @@ class CohortGuard:
 
     `deviates` give it as a standard normal deviate among sound cohorts. The last `added` are being
     enrolled, and the others were enrolled just before. `shared` is the variance that all of them
-    have in common, because they met the same cohort and are judged by the same fit.
+    have in common, because they met the same cohort and are judged by the same fit. A deviate
+    has so many degrees of `freedom`, and is no surprise above the `lowest` that is enrolled.
     """
 
     deviates: Floats
     added: int
     shared: float
+    freedom: float = np.inf
+    lowest: float = np.inf
 
     @property
     def batch(self) -> float:
@@ -78,7 +81,8 @@ class CohortGuard:
     @property
     def unexplained(self) -> Flags:
         """Which of the added models' scores must not lower a cut, alone or as part of a batch."""
-        alone = self.added * ndtr(self.deviates[len(self.deviates) - self.added :]) < RARE_ALARM
+        own = self.deviates[len(self.deviates) - self.added :]
+        alone = (self.added * stdtr(self.freedom, own) < RARE_ALARM) & (own < self.lowest)
         return alone | (self.batch > LOW_BATCH)
 
 
