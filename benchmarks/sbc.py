@@ -18,8 +18,8 @@ from bayesnorm.data.block import Block
 from bayesnorm.data.products import Products
 from bayesnorm.data.records import encode
 from bayesnorm.errors import ConvergenceError
-from bayesnorm.inference.population import sample_population
-from bayesnorm.model.prior_density import prior_draws
+from bayesnorm.model.hierarchy import prior_draws
+from bayesnorm.model.population import sample_population
 from bayesnorm.model.priors import Priors
 from bayesnorm.trials import as_trials
 

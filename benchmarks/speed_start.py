@@ -2,7 +2,7 @@
 
 Run from the checkout: python -m benchmarks.speed_start
 
-Each round points every cache (bayesnorm's, Numba's, PyTensor's and ArviZ's) at an empty folder.
+Each round points every cache (Numba's, PyTensor's and ArviZ's) at an empty folder.
 The scores are simulated.
 """
 
@@ -24,7 +24,6 @@ ROUNDS, REPEATS = 2, 2
 def seconds(folder, *arguments):
     """The wall time and the processor time of one Python process."""
     caches = {
-        "BAYESNORM_CACHE": f"{folder}/bayesnorm",
         "NUMBA_CACHE_DIR": f"{folder}/numba",
         "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
         "XDG_CACHE_HOME": f"{folder}/cache",

@@ -6,8 +6,6 @@ A `run` that checks a promise returns the verdict, which sets the exit status.
 """
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import sys
@@ -77,8 +75,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # the process is ours, and need not sweep every imported module as it ends
-        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an id may not exist in the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)

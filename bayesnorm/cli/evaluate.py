@@ -13,7 +13,6 @@ examples:
 """
 
 import argparse
-import gc
 import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -68,14 +67,6 @@ def add_measure_options(parser: argparse._ActionsContainer) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    gc.disable()  # this makes few objects, and sweeping pandas' modules would add a tenth
-    try:
-        _evaluate(arguments)
-    finally:
-        gc.enable()
-
-
-def _evaluate(arguments: argparse.Namespace) -> None:
     from bayesnorm.trials import check_direction, require_both_classes, require_varied_scores
     from bayesnorm.trials.columns import names_distances, ratio_scale, score_column
 

@@ -27,7 +27,7 @@ from bayesnorm.thresholds.rates import target_of
 from bayesnorm.trials import as_ids
 
 if TYPE_CHECKING:
-    from bayesnorm.inference.schema import ArvizData
+    from bayesnorm.model.arviz import ArvizData
 
 
 class Band(NamedTuple):
@@ -115,7 +115,7 @@ class Fcdt:
     @property
     def idata(self) -> "ArvizData":
         """The posterior in ArviZ's own type, in units of the impostor scores' spread."""
-        from bayesnorm.inference.schema import as_arviz
+        from bayesnorm.model.arviz import as_arviz
 
         return as_arviz(self.surfaces.idata)
 
@@ -317,8 +317,8 @@ class Fcdt:
         its quantiles. The unit of `log_likelihood` is the quantile, with an equal share of its
         site's estimate. `seed` is that of the prior and predictive draws.
         """
-        from bayesnorm.inference.schema import as_arviz
-        from bayesnorm.inference.surface_groups import groups
+        from bayesnorm.model.arviz import as_arviz
+        from bayesnorm.model.surface import groups
 
         surfaces = self.surfaces
         data = fit.observed(surfaces.measured, surfaces.axes)

@@ -61,7 +61,7 @@ def with_site(surfaces: Surfaces, name: str, source: Any, sampling: Sampling) ->
 def sampled(
     axis: Axis, axes: Axes, measured: dict[str, Measurement], sampling: Sampling
 ) -> Surfaces:
-    from bayesnorm.inference.surface import model_data, posterior
+    from bayesnorm.model.surface import model_data, posterior
 
     if UNSEEN in measured:
         raise InputError(f"The site name {UNSEEN!r} is reserved. Choose another.")

@@ -11,6 +11,9 @@ from bayesnorm.errors import InputError
 
 Pair = tuple[float, float]
 
+# The parameters whose priors are normal on their logarithms.
+LOGNORMAL = ("spread", "nu")
+
 _LEARNED_RHO = (2.0, 2.0)
 # One sitting's scores resemble each other, but a single cluster cannot show by how much.
 _ASSUMED_RHO = (100.0, 300.0)

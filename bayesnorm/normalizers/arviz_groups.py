@@ -14,7 +14,6 @@ from bayesnorm.arguments import Floats, Integers, whole
 from bayesnorm.data.moments import LABELS, Moments, by_label, cell_of
 from bayesnorm.data.products import Products, shift_draws
 from bayesnorm.data.records import mixed
-from bayesnorm.model import prior_density
 from bayesnorm.model.conjugate import (
     Population,
     log_marginal_likelihood,
@@ -150,11 +149,15 @@ class Groups:
         return _by_draw(self.posterior, {"scores": ("model", found)}).assign_coords(coords)
 
     def log_prior(self) -> xr.Dataset:
-        return prior_density.log_prior(self.method.priors, self.posterior)
+        from bayesnorm.model.hierarchy import log_prior
+
+        return log_prior(self.method.priors, self.posterior)
 
     def prior(self) -> xr.Dataset:
+        from bayesnorm.model.hierarchy import prior_draws
+
         random = np.random.default_rng([self.seed, 0])
-        return prior_density.prior_draws(self.method.priors, self.posterior.isel(chain=[0]), random)
+        return prior_draws(self.method.priors, self.posterior.isel(chain=[0]), random)
 
     def observed_data(self) -> xr.Dataset:
         scores = self.method.values(self._trials["score"].to_numpy())

@@ -24,7 +24,7 @@ from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.normalizers.summaries import Summaries
 
 if TYPE_CHECKING:
-    from bayesnorm.inference.schema import ArvizData
+    from bayesnorm.model.arviz import ArvizData
 
 _SAMPLED = ("posterior", "sample_stats")
 _OF_DATA = ("log_likelihood", "observed_data", "posterior_predictive")
@@ -119,7 +119,7 @@ class BayesNormalizer(Normalizer):
         >>> norm.to_arviz("log_likelihood")["log_likelihood"]["scores"].dims
         ('chain', 'draw', 'model')
         """
-        from bayesnorm.inference.schema import as_arviz
+        from bayesnorm.model.arviz import as_arviz
 
         parts = self.scorer.parts
         methods = [part.bayes for part in parts]

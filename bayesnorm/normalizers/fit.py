@@ -44,7 +44,7 @@ from bayesnorm.normalizers.system import System
 if TYPE_CHECKING:
     import pymc as pm
 
-    from bayesnorm.inference.schema import ArvizData
+    from bayesnorm.model.arviz import ArvizData
 
 Bounds = tuple[float, float]
 _BAYES = dict.fromkeys(["systems", "covariates", "priors", "chains", "target_accept", "posterior"])
@@ -103,12 +103,12 @@ class Prepared:
         return ClassicalMethod.learn(name, axis, moments, options)
 
     def sampled(self, priors: Priors, **sampler: Any) -> xr.DataTree:
-        from bayesnorm.inference.population import sample_population
+        from bayesnorm.model.population import sample_population
 
         return sample_population(self.products, priors.resolve(self.products), **sampler)
 
     def adopted(self, posterior: Any) -> xr.DataTree:
-        from bayesnorm.inference.adopting import adopted
+        from bayesnorm.model.population import adopted
 
         return adopted(posterior, self.products)
 
@@ -289,7 +289,7 @@ def build_model(
     >>> [variable.name for variable in bn.build_model(dev).free_RVs]
     ['mu', 'spread', 'gamma', 'nu', 'rho', 'mean_link', 'scale_link']
     """
-    from bayesnorm.inference.hierarchy import build, model_data
+    from bayesnorm.model.hierarchy import build, model_data
 
     others = column_names("covariates", covariates)
     with open_blocks(trials, [*others, *COHORT_STATISTICS]) as blocks:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesnorm.inference import surface
+from bayesnorm.model import surface
 from models import fcdt as plain
 
 

@@ -12,7 +12,8 @@ import xarray as xr
 from scipy import signal
 
 from bayesnorm.errors import InputError
-from bayesnorm.inference import compiling, mixing, sampling
+from bayesnorm.inference import mixing
+from bayesnorm.model import compiling, sampling
 
 LOGP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)
 

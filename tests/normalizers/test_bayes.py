@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayesnorm as bn
 from bayesnorm.errors import ConvergenceError, InputError, OrientationError, UnknownModelError
-from bayesnorm.inference import sampling
+from bayesnorm.model import sampling
 from bayesnorm.model.conjugate import cell_posteriors
 from bayesnorm.simulation.population import System
 

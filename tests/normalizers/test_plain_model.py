@@ -9,7 +9,7 @@ import bayesnorm as bn
 from bayesnorm.data.block import Block
 from bayesnorm.data.covariates import design
 from bayesnorm.data.records import encode
-from bayesnorm.inference import population
+from bayesnorm.model import population
 from bayesnorm.model.conjugate import Population, log_marginal_likelihood
 from bayesnorm.trials import as_trials
 

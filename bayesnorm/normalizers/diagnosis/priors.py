@@ -7,7 +7,7 @@ import numpy as np
 from bayesnorm.arguments import Floats
 from bayesnorm.data.moments import LABELS, Moments, by_label
 from bayesnorm.model.diagnosis import Finding
-from bayesnorm.model.prior_density import LOGNORMAL
+from bayesnorm.model.priors import LOGNORMAL
 from bayesnorm.normalizers.hierarchical import BayesMethod
 
 # The share of the prior's variance that the data must remove.

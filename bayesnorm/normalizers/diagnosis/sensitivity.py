@@ -12,7 +12,7 @@ from bayesnorm.arguments import Floats
 from bayesnorm.data.moments import GENUINE, IMPOSTOR, Moments
 from bayesnorm.model.conjugate import cell_posteriors
 from bayesnorm.model.diagnosis import Finding, Level
-from bayesnorm.model.prior_density import LOGNORMAL, log_prior
+from bayesnorm.model.priors import LOGNORMAL
 from bayesnorm.normalizers.arviz_groups import spaced
 from bayesnorm.normalizers.hierarchical import BayesMethod
 
@@ -23,6 +23,8 @@ _MODELS = 40
 
 def check(method: BayesMethod, moments: Moments) -> tuple[list[Finding], dict[str, Any]]:
     """The finding; each parameter's `shift` in posterior deviations; and the LLRs' in nats."""
+    from bayesnorm.model.hierarchy import log_prior
+
     posterior = method.idata["posterior"].to_dataset()
     densities = log_prior(method.priors, posterior)
     for name in LOGNORMAL:  # these are normal priors on a logarithm, and are doubled as such

@@ -1,20 +1,17 @@
-"""NUTS through nutpie: retried and refused if not converged."""
+"""NUTS through nutpie, checked by ArviZ: retried, and refused if it has not converged."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from inspect import signature
 from typing import Any
 
 import numpy as np
-import nutpie
-import pyarrow as pa
 import xarray as xr
 
 from bayesnorm.arguments import fraction, whole
 from bayesnorm.errors import ConvergenceError
-from bayesnorm.inference import mixing
-from bayesnorm.inference.compiling import Build, Data, compiled_with
+from bayesnorm.model.compiling import Build, Data, compiled
 from bayesnorm.model.diagnosis import Convergence
+from bayesnorm.model.libraries import az, nutpie
 
 # Tuning steps, target acceptance, a multiplier of the draws, and a tree depth that bounds the wait.
 _ATTEMPTS = ((300, 0.8, 1, 6), (1000, 0.95, 2, 7), (3000, 0.99, 3, 8))
@@ -85,47 +82,40 @@ def record_mixing(idata: xr.DataTree) -> None:
     """Note the worst R-hat and effective sample size, of the values that are not constant."""
     variables = idata["posterior"].data_vars.values()
     flat = [x.values.reshape(*x.shape[:2], -1) for x in variables if x.size]
-    parameters = np.ascontiguousarray(np.concatenate(flat, axis=2).transpose(2, 0, 1))
-    varying = np.ptp(parameters, axis=(1, 2)) != 0
-    parameters = parameters[varying] if varying.any() else parameters
+    values = np.concatenate(flat, axis=2)
+    varying = np.ptp(values, axis=(0, 1)) != 0
+    values = values[..., varying] if varying.any() else values
+    draws = xr.Dataset({"all": (("chain", "draw", "parameter"), values)})
     with np.errstate(invalid="ignore", divide="ignore"):  # a stuck chain has no variance
-        rhat, ess = mixing.rhat(parameters), mixing.ess(parameters)
-    idata["posterior"].attrs.update(highest_rhat=rhat.max(), lowest_ess=ess.min())
+        rhat = az.rhat(draws)["all"]
+        bulk = az.ess(draws, method="bulk")["all"]
+        tail = az.ess(draws, method="tail", prob=(0.05, 0.95))["all"]
+    idata["posterior"].attrs.update(highest_rhat=rhat.values.max(), lowest_ess=np.min([bulk, tail]))
 
 
 def explore(build: Build, data: Data, **settings: Any) -> xr.DataTree:
     """One run of the sampler, unchecked."""
-    compiled, names = compiled_with(build, data)
-    adaptation = _LOW_RANK if compiled.n_dim <= _MOST_FOR_LOW_RANK else {}
+    model = compiled(build, data)
+    size = model.size(data)
+    target = nutpie.compiled_pyfunc.from_pyfunc(
+        size,
+        make_logp_fn=lambda: model.density(data),
+        make_expand_fn=lambda *_: lambda point: {"point": point},
+        expanded_dtypes=[np.dtype(float)],
+        expanded_shapes=[(size,)],
+        expanded_names=["point"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
+    )
+    adaptation = _LOW_RANK if size <= _MOST_FOR_LOW_RANK else {}
     settings = {"chains": _CHAINS, "progress_bar": False} | adaptation | settings
-    sampler = nutpie.sample(compiled, blocking=False, return_raw_trace=True, **settings)
+    # The density holds Python's global lock, so chains on more cores would only wait for it.
+    sampler = nutpie.sample(target, blocking=False, cores=1, save_warmup=False, **settings)
     try:
         trace = sampler.wait()  # a blocking call would answer Ctrl-C with the draws so far
     except BaseException:
         with suppress(RuntimeError, ValueError):  # it has stopped by itself
             sampler.cancel()
         raise
-    draws, statistics = trace.get_arrow_trace()
-    tuning = int(_column(statistics, "tuning")[0].sum())
-
-    def variable(chains: list[Any], name: str, shape: Sequence[int] = ()) -> xr.Variable:
-        dims = compiled.dims.get(name) or [f"{name}_dim_{axis}" for axis in range(len(shape))]
-        values = _column(chains, name).reshape(len(chains), chains[0].num_rows, *shape)
-        return xr.Variable(("chain", "draw", *dims), values[:, tuning:])
-
-    groups = {
-        "posterior": {name: variable(draws, name, compiled.shapes[name]) for name in names},
-        "sample_stats": {ours: variable(statistics, its) for its, ours in _STATISTICS.items()},
-    }
-    labelled = {}
-    for name, group in zip(groups, map(xr.Dataset, groups.values()), strict=True):
-        coords = {dim: compiled.coords.get(dim, np.arange(n)) for dim, n in group.sizes.items()}
-        labelled[name] = group.assign_coords(coords)
-    return xr.DataTree.from_dict(labelled)
-
-
-def _column(chains: list[Any], name: str) -> np.ndarray:
-    """One row for each of these Arrow batches."""
-    columns = [pa.array(chain.column(name)) for chain in chains]
-    flat = [column.flatten() if pa.types.is_nested(column.type) else column for column in columns]
-    return np.stack([values.to_numpy(zero_copy_only=False) for values in flat])
+    statistics = {ours: trace["sample_stats"][its] for its, ours in _STATISTICS.items()}
+    posterior = model.posterior(trace["posterior"]["point"].to_numpy(), data)
+    return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": xr.Dataset(statistics)})

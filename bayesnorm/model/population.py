@@ -3,8 +3,11 @@
 Near the posterior, every model's log likelihood is a smooth function of the parameters, so a
 few dozen models with the right weights have the same total as a million. NUTS runs on those, and
 the result is kept only once that total has been checked against all models at fresh draws.
+
+A user may instead sample `build_model`'s model, or a changed one, and `adopted` checks the result.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,11 +16,13 @@ import xarray as xr
 from bayesnorm.arguments import Floats
 from bayesnorm.data.moments import by_label
 from bayesnorm.data.products import Products, shift_draws
-from bayesnorm.errors import ConvergenceError
-from bayesnorm.inference.hierarchy import build, model_data
-from bayesnorm.inference.sampling import explore, sample
-from bayesnorm.model.conjugate import Population, log_marginal_likelihood
+from bayesnorm.errors import ConvergenceError, InputError
+from bayesnorm.model.arviz import SAMPLE_DIMS
+from bayesnorm.model.conjugate import Population, log_marginal_likelihood, sample_statistics
+from bayesnorm.model.diagnosis import Convergence
+from bayesnorm.model.hierarchy import build, model_data
 from bayesnorm.model.quadrature import sparse_weights
+from bayesnorm.model.sampling import explore, record_mixing, sample
 
 DIRECT_MODELS = 300
 _PILOT_MODELS = 100
@@ -26,6 +31,8 @@ _PROBES, _PROBES_PER_TERM = 100, 15
 _ROUNDS = 6
 # Standard deviation, over the posterior, of the error in the log density.
 _TOLERANCE = 0.05
+# How far a user's posterior may put a class's mean from its scores', which lie near -1 and +1.
+_FARTHEST = 0.25
 
 Probes = tuple[Population, Floats]  # draws of the population and of the covariates' shifts
 
@@ -102,3 +109,70 @@ def _survey(probes: Probes, moments: Products) -> tuple[Floats, Floats]:
         totals += features.sum(axis=1)
         oddness.append(np.abs(features).max(axis=0))
     return totals, np.concatenate(oddness)
+
+
+def adopted(given: Any, products: Products) -> xr.DataTree:
+    """The `posterior` and `sample_stats` of ArviZ data, once they are known to suit `products`."""
+    if not (isinstance(given, Mapping) and "posterior" in given):
+        raise InputError(f"posterior must be what pm.sample returns, not a {type(given).__name__}.")
+    draws, statistics, fixed = (
+        _group(given, name) for name in ("posterior", "sample_stats", "constant_data")
+    )
+    draws = _complete(draws, fixed, products.terms)
+    if not _same_scores(draws, fixed, products):
+        raise InputError(
+            "This posterior was sampled from other scores, or on another axis. Give fit the same "
+            "trials, covariates, distance, bounds and warp as build_model."
+        )
+    plain = [
+        name for name, x in statistics.items() if x.dims == SAMPLE_DIMS and x.dtype.kind in "biuf"
+    ]
+    statistics = statistics[plain]
+    if "diverging" not in statistics:
+        statistics["diverging"] = SAMPLE_DIMS, np.zeros(draws["mu"].shape[:2], bool)
+    idata = xr.DataTree.from_dict({"posterior": draws, "sample_stats": statistics}).copy(deep=True)
+    record_mixing(idata)
+    if not (convergence := Convergence.of(idata)).ok:
+        raise ConvergenceError(
+            f"This posterior has not converged: {convergence}. Sample it again with more draws, "
+            "or a higher target_accept."
+        )
+    return idata
+
+
+def _group(given: Any, name: str) -> xr.Dataset:
+    if name not in given:
+        return xr.Dataset()
+    group = given[name]
+    kept = {str(k): x for k, x in group.data_vars.items() if not str(k).endswith("__")}
+    library = {k: str(x) for k, x in group.attrs.items() if k.startswith("inference_library")}
+    return xr.Dataset(kept).drop_attrs().assign_attrs(library)
+
+
+def _complete(draws: xr.Dataset, fixed: xr.Dataset, terms: int) -> xr.Dataset:
+    """`draws` with every parameter that scoring needs. `pm.do` leaves one among the `fixed`."""
+    sizes = {dim: draws.sizes.get(dim, 0) for dim in SAMPLE_DIMS}
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(Population._fields, (2,))
+    shapes |= {"shift": (terms, 2)} if terms else {}
+    for name, shape in shapes.items():
+        if name not in draws and name in fixed:
+            draws[name] = fixed[name].expand_dims(sizes).astype(float)
+        if name not in draws or draws[name].shape != (*sizes.values(), *shape):
+            raise InputError(
+                f"The posterior needs {name!r}, with {' by '.join(map(str, shape))} values in each "
+                "draw, as build_model's model has. Keep that variable, or make it a Deterministic."
+            )
+    positive = [draws["s"], draws["kappa"], draws["nu"], 1 - draws["rho"]]
+    finite = all(np.isfinite(draws[name]).all() for name in shapes)
+    if not (finite and np.min(positive) > 0 and draws["rho"].min() >= 0):
+        raise InputError("In every draw, s, kappa and nu must be positive, and rho from 0 to 1.")
+    return draws
+
+
+def _same_scores(draws: xr.Dataset, fixed: xr.Dataset, products: Products) -> bool:
+    """By the model's own data if the sampler kept them, and else by each class's mean."""
+    if "row_products" in fixed:
+        theirs, ours = fixed["row_products"], model_data(products, {})["row_products"]
+        return theirs.shape == ours.shape and np.allclose(theirs, ours)
+    means = by_label(sample_statistics(products.adjusted(np.zeros((products.terms, 2))))[0])
+    return bool((abs(draws["mu"].mean(SAMPLE_DIMS) - np.nanmean(means, axis=0)) < _FARTHEST).all())
