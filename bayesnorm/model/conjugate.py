@@ -154,23 +154,36 @@ def cell_posteriors(population: Population, moments: Any) -> CellPosterior:
     return update(cell_priors(population, sums, moments), sums)
 
 
-def log_marginal_likelihood(
-    population: Population, moments: Any, math: Any = np, gammaln: Any = special.gammaln
-) -> Array:
+def log_marginal_likelihood(population: Population, moments: Moments) -> Floats:
     """Log marginal likelihood of each cell, plus log(pi) / 2 for each of its trials.
 
     That of a genuine cell is conditional on its model's impostor scores.
     """
-    rho, log = population.rho, math.log
-    sums = cell_sums(rho, moments)
+    gammas = log_gamma_ratio(population.nu, moments.cell_label, moments.trials)
+    determinants = moments.by_cell(log_determinant(population.rho, moments))
+    return gammas + log_scale_ratio(population, moments) - determinants / 2
+
+
+def log_gamma_ratio(
+    nu: Array, label: Array, trials: Array, gammaln: Any = special.gammaln
+) -> Array:
+    """The part of that likelihood that depends on a cell's label and number of trials alone."""
+    return gammaln((nu[..., label] + trials) / 2) - gammaln(nu / 2)[..., label]
+
+
+def log_scale_ratio(population: Population, moments: Any, math: Any = np) -> Array:
+    """The part that compares the scales of a cell's prior and posterior."""
+    sums, log = cell_sums(population.rho, moments), math.log
     prior = cell_priors(population, sums, moments, math)
     posterior = update(prior, sums)
-    gammas = gammaln(posterior.nu / 2) - gammaln(population.nu / 2)[..., moments.cell_label]
     scatters = prior.nu * log(prior.nu * prior.s**2) - posterior.nu * log(posterior.scatter)
-    repeats, row = moments.size - 1, (..., moments.label)
-    log_determinant = moments.count * (repeats * log(1 - rho)[row] + log(1 + repeats * rho[row]))
-    determinants = log(posterior.kappa / prior.kappa) + moments.by_cell(log_determinant)
-    return gammas + (scatters - determinants) / 2
+    return (scatters - log(posterior.kappa / prior.kappa)) / 2
+
+
+def log_determinant(rho: Array, moments: Any, math: Any = np) -> Array:
+    """For each row, the log determinant of the correlation matrix of its clusters' scores."""
+    repeats, rho = moments.size - 1, rho[..., moments.label]
+    return moments.count * (repeats * math.log(1 - rho) + math.log(1 + repeats * rho))
 
 
 def mean_and_sd(posterior: CellPosterior, random: np.random.Generator) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from bayesnorm.data.moments import LABELS, Moments
 from bayesnorm.data.products import Products, pair_weights, pairs
 from bayesnorm.model.arviz import draws_from, log_densities
 from bayesnorm.model.compiling import Data
-from bayesnorm.model.conjugate import TRAITS, Population, log_marginal_likelihood
+from bayesnorm.model.conjugate import TRAITS, Population, log_determinant, log_gamma_ratio, log_scale_ratio
 from bayesnorm.model.libraries import pm, pt, pytensor_settings
 from bayesnorm.model.priors import LINK_MEANS, LINK_SD, SHIFT_FREEDOM, SHIFT_SCALES
 
@@ -22,6 +22,9 @@ def model_data(
 ) -> Data:
     """What `build` takes. `weight` says how many cells each cell stands for."""
     products = Products.of(moments)
+    weight = np.ones(2 * moments.models) if weight is None else weight
+    # Cells of one label and number of trials are of one kind, and share their log-gamma terms.
+    kinds, kind = np.unique([moments.cell_label, moments.trials], axis=1, return_inverse=True)
     return {
         **_prior_data(priors, products.terms),
         "pairs": np.array(pairs(products.terms)),
@@ -30,10 +33,14 @@ def model_data(
         "row_size": moments.size,
         "row_count": moments.count,
         "row_products": np.array([products.total, products.squares, products.within]),
+        "row_weight": weight[moments.cell],
         "cell_label": moments.cell_label,
         "impostor_cell": moments.impostor_cell,
         "cell_trials": moments.trials,
-        "cell_weight": np.ones(2 * moments.models) if weight is None else weight,
+        "cell_weight": weight,
+        "kind_label": kinds[0].astype(int),
+        "kind_trials": kinds[1],
+        "kind_weight": np.bincount(kind, weight),
     }
 
 
@@ -101,8 +108,13 @@ def build(data: Data) -> pm.Model:
             by_cell=lambda values: pt.zeros_like(trials)[given["row_cell"]].inc(values),
         )
         population = Population(*(model[name] for name in Population._fields))
-        likelihood = log_marginal_likelihood(population, moments, pt, _gammaln)
-        pm.Potential("scores", (given["cell_weight"] * likelihood).sum())
+        gammas = log_gamma_ratio(population.nu, given["kind_label"], given["kind_trials"], _gammaln)
+        terms = (
+            given["kind_weight"] * gammas,
+            given["cell_weight"] * log_scale_ratio(population, moments, pt),
+            given["row_weight"] * log_determinant(population.rho, moments, pt) / -2,
+        )
+        pm.Potential("scores", pt.add(*(term.sum() for term in terms)))
     return model
 
 

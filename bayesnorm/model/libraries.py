@@ -40,5 +40,5 @@ _lock = RLock()
 @contextmanager
 def pytensor_settings(cxx: str = "") -> Iterator[None]:
     """Keep the user's PyTensor settings from changing a result. They are global, hence the lock."""
-    with _lock, pytensor.config.change_flags(floatX="float64", cxx=cxx, numba__fastmath=False):
+    with _lock, pytensor.config.change_flags(floatX="float64", cxx=cxx, numba__fastmath=True):
         yield
