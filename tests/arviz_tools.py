@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib import pyplot as plt
 
-from bayesnorm.model.arviz import az
+from bayesnorm.model.libraries import az
 
 mpl.use("agg")
 MODERN = int(az.__version__.split(".")[0]) >= 1

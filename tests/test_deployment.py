@@ -27,11 +27,11 @@ def test_a_read_only_install_with_no_home_and_float32_fits_alike(dev, norm, tmp_
         source.with_name("__pycache__").touch()
     (tmp_path / "file").touch()
     dev.to_parquet(tmp_path / "dev.parquet")
-    caches = ("BAYESNORM_CACHE", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "MPLCONFIGDIR")
+    caches = ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "MPLCONFIGDIR")
     environment = {name: value for name, value in os.environ.items() if name not in caches} | {
         "HOME": str(tmp_path / "file" / "home"),
         "PYTHONPATH": str(package.parent),
-        "PYTENSOR_FLAGS": "floatX=float32,numba__fastmath=False",
+        "PYTENSOR_FLAGS": "floatX=float32,numba__fastmath=True,cxx=",
     }
     subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, check=True)
     there = bn.load(tmp_path / "norm.nc")
@@ -40,13 +40,12 @@ def test_a_read_only_install_with_no_home_and_float32_fits_alike(dev, norm, tmp_
     )
 
 
-def test_a_later_fit_imports_neither_pymc_nor_arviz(dev, norm, tmp_path):
-    dev.to_parquet(tmp_path / "dev.parquet")
+def test_loading_and_scoring_import_no_sampler_and_no_plots(norm, tmp_path):
+    norm.save(tmp_path / "norm.nc")
     program = (
-        f"import sys, bayesnorm as bn; bn.fit({str(tmp_path / 'dev.parquet')!r}); "
-        "print({'pymc', 'pytensor', 'arviz', 'matplotlib'} & set(sys.modules)); "
-        "from nutpie.sample import arviz as stand_in; import arviz; "
-        "print(stand_in.from_dict is arviz.from_dict)"
+        "import sys, bayesnorm as bn; norm = bn.load('norm.nc'); "
+        "norm.normalize(1.0, 'user00'); norm.threshold(fmr=0.05); assert norm.convergence.ok; "
+        "print({'pymc', 'pytensor', 'nutpie', 'arviz', 'matplotlib'} & set(sys.modules))"
     )
-    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert printed.split() == ["set()", "True"]
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert printed.split() == ["set()"]

@@ -6,7 +6,7 @@ process. Here PyTensor compiles the log density with Numba, and keeps the result
 
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,18 @@ Density = Callable[[Floats], tuple[float, Floats]]
 
 # The data come from `model_data` functions, so their shapes agree without checks.
 _IN_NUMBA = pytensor.compile.get_mode("NUMBA").including("local_remove_all_assert")
-_compiled: dict[Build, "CompiledModel"] = {}
+_compiled: dict[Hashable, "CompiledModel"] = {}
 
 
 def compiled(build: Build, data: Data) -> "CompiledModel":
-    """The functions of the model that `build` makes. Only the first call in a process compiles."""
+    """The functions of `build`'s model, compiled once in a process for data with these names."""
+    key = build, *data
     with pytensor_settings():
-        if build not in _compiled:
+        if key not in _compiled:
             message = "Compiling the model. The first time on a machine, this can take a minute."
             print(f"bayesnorm: {message}", file=sys.stderr, flush=True)
-            _compiled[build] = CompiledModel(build(data), data)
-        return _compiled[build]
+            _compiled[key] = CompiledModel(build(data), data)
+        return _compiled[key]
 
 
 class CompiledModel:

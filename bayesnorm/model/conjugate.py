@@ -160,8 +160,8 @@ def log_marginal_likelihood(population: Population, moments: Moments) -> Floats:
     That of a genuine cell is conditional on its model's impostor scores.
     """
     gammas = log_gamma_ratio(population.nu, moments.cell_label, moments.trials)
-    determinants = moments.by_cell(log_determinant(population.rho, moments))
-    return gammas + log_scale_ratio(population, moments) - determinants / 2
+    determinants = moments.count * log_determinant(population.rho, moments.label, moments.size)
+    return gammas + log_scale_ratio(population, moments) - moments.by_cell(determinants) / 2
 
 
 def log_gamma_ratio(
@@ -180,10 +180,9 @@ def log_scale_ratio(population: Population, moments: Any, math: Any = np) -> Arr
     return (scatters - log(posterior.kappa / prior.kappa)) / 2
 
 
-def log_determinant(rho: Array, moments: Any, math: Any = np) -> Array:
-    """For each row, the log determinant of the correlation matrix of its clusters' scores."""
-    repeats, rho = moments.size - 1, rho[..., moments.label]
-    return moments.count * (repeats * math.log(1 - rho) + math.log(1 + repeats * rho))
+def log_determinant(rho: Array, label: Array, size: Array, math: Any = np) -> Array:
+    """The log determinant of the correlation matrix of a cluster with this label and size."""
+    return (size - 1) * math.log(1 - rho)[..., label] + math.log(1 + (size - 1) * rho[..., label])
 
 
 def mean_and_sd(posterior: CellPosterior, random: np.random.Generator) -> tuple[Floats, Floats]:

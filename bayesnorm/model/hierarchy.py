@@ -7,12 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesnorm.arguments import Floats
+from bayesnorm.arguments import Floats, Integers
 from bayesnorm.data.moments import LABELS, Moments
 from bayesnorm.data.products import Products, pair_weights, pairs
 from bayesnorm.model.arviz import draws_from, log_densities
 from bayesnorm.model.compiling import Data
-from bayesnorm.model.conjugate import TRAITS, Population, log_determinant, log_gamma_ratio, log_scale_ratio
+from bayesnorm.model.conjugate import (
+    TRAITS,
+    Population,
+    log_determinant,
+    log_gamma_ratio,
+    log_scale_ratio,
+)
 from bayesnorm.model.libraries import pm, pt, pytensor_settings
 from bayesnorm.model.priors import LINK_MEANS, LINK_SD, SHIFT_FREEDOM, SHIFT_SCALES
 
@@ -23,8 +29,6 @@ def model_data(
     """What `build` takes. `weight` says how many cells each cell stands for."""
     products = Products.of(moments)
     weight = np.ones(2 * moments.models) if weight is None else weight
-    # Cells of one label and number of trials are of one kind, and share their log-gamma terms.
-    kinds, kind = np.unique([moments.cell_label, moments.trials], axis=1, return_inverse=True)
     return {
         **_prior_data(priors, products.terms),
         "pairs": np.array(pairs(products.terms)),
@@ -33,26 +37,37 @@ def model_data(
         "row_size": moments.size,
         "row_count": moments.count,
         "row_products": np.array([products.total, products.squares, products.within]),
-        "row_weight": weight[moments.cell],
         "cell_label": moments.cell_label,
         "impostor_cell": moments.impostor_cell,
         "cell_trials": moments.trials,
         "cell_weight": weight,
-        "kind_label": kinds[0].astype(int),
-        "kind_trials": kinds[1],
-        "kind_weight": np.bincount(kind, weight),
+        **_tally("trials", moments.cell_label, moments.trials, weight),
+        **_tally("size", moments.label, moments.size, moments.count * weight[moments.cell]),
+    }
+
+
+def _tally(name: str, label: Integers, value: Floats, weight: Floats) -> Data:
+    """Each distinct pair of a label and a value, and its total weight.
+
+    A term of the likelihood that depends on nothing else is evaluated once for each pair.
+    """
+    distinct, index = np.unique([label, value], axis=1, return_inverse=True)
+    return {
+        f"{name}_label": distinct[0].astype(int),
+        name: distinct[1],
+        f"{name}_weight": np.bincount(index, weight),
     }
 
 
 def _prior_data(priors: Mapping[str, Floats], terms: int) -> Data:
     """The two numbers of each prior, by label, and an entry for each term of the covariates."""
     numbers = {f"{name}_prior_{i}": pair[i] for name, pair in priors.items() for i in (0, 1)}
-    return numbers | {"terms": np.arange(terms)}
+    return numbers | ({"terms": np.arange(terms)} if terms else {})
 
 
 @pytensor_settings()
 def _prior_model(data: Data) -> pm.Model:
-    """The population's parameters and their priors. Without "terms" there are no covariates."""
+    """The population's parameters and their priors."""
     # A shape that is known when compiling makes the graph smaller.
     by_label: dict[str, Any] = {"dims": "hypothesis", "shape": 2}
 
@@ -88,12 +103,16 @@ def _prior_model(data: Data) -> pm.Model:
 
 @pytensor_settings()
 def build(data: Data) -> pm.Model:
-    """The population's parameters, and the marginal likelihood of all cells as a potential."""
+    """The population's parameters, and the marginal likelihood of all cells as a potential.
+
+    Data without covariates get a smaller graph, which compiles in about half the time.
+    """
     with _prior_model(data) as model:
         given = {name: pm.Data(name, x) for name, x in data.items() if name not in model}
-        shift = model["shift"] if "terms" in data else pt.zeros((0, 2))
-        weights = pair_weights(shift, given["pairs"], pt)
-        sums = (given["row_products"] * weights[given["row_label"]]).sum(axis=-1)
+        sums = given["row_products"][..., 0]
+        if "terms" in data:
+            weights = pair_weights(model["shift"], given["pairs"], pt)
+            sums = (given["row_products"] * weights[given["row_label"]]).sum(axis=-1)
         trials = given["cell_trials"]
         moments = SimpleNamespace(
             size=given["row_size"],
@@ -108,11 +127,12 @@ def build(data: Data) -> pm.Model:
             by_cell=lambda values: pt.zeros_like(trials)[given["row_cell"]].inc(values),
         )
         population = Population(*(model[name] for name in Population._fields))
-        gammas = log_gamma_ratio(population.nu, given["kind_label"], given["kind_trials"], _gammaln)
+        gammas = log_gamma_ratio(population.nu, given["trials_label"], given["trials"], _gammaln)
+        determinants = log_determinant(population.rho, given["size_label"], given["size"], pt)
         terms = (
-            given["kind_weight"] * gammas,
+            given["trials_weight"] * gammas,
             given["cell_weight"] * log_scale_ratio(population, moments, pt),
-            given["row_weight"] * log_determinant(population.rho, moments, pt) / -2,
+            given["size_weight"] * determinants / -2,
         )
         pm.Potential("scores", pt.add(*(term.sum() for term in terms)))
     return model

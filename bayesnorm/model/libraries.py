@@ -39,6 +39,9 @@ _lock = RLock()
 
 @contextmanager
 def pytensor_settings(cxx: str = "") -> Iterator[None]:
-    """Keep the user's PyTensor settings from changing a result. They are global, hence the lock."""
-    with _lock, pytensor.config.change_flags(floatX="float64", cxx=cxx, numba__fastmath=True):
+    """Keep the user's PyTensor settings from changing a result. They are global, hence the lock.
+
+    With Numba's fast arithmetic, code from the cache gives other last digits than fresh code.
+    """
+    with _lock, pytensor.config.change_flags(floatX="float64", cxx=cxx, numba__fastmath=False):
         yield

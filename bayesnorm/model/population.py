@@ -44,15 +44,9 @@ def sample_population(
 
     The `settings` are those of `sampling.sample`.
     """
-    direct = moments.models <= DIRECT_MODELS
-    idata = (_of_all if direct else _of_a_few)(moments, priors, seed, settings)
-    if not moments.terms:
-        idata["posterior"] = idata["posterior"].to_dataset().drop_dims("term")
-    return idata
-
-
-def _of_all(moments: Products, priors: dict[str, Floats], seed: int, settings: Any) -> xr.DataTree:
-    return sample(build, model_data(moments, priors), seed=seed, **settings)
+    if moments.models <= DIRECT_MODELS:
+        return sample(build, model_data(moments, priors), seed=seed, **settings)
+    return _of_a_few(moments, priors, seed, settings)
 
 
 def _of_a_few(

@@ -46,8 +46,8 @@ def sample(
     """Sample `build(data)` to convergence, or raise `ConvergenceError`.
 
     The model must take each entry of `data` as a `pm.Data` of that name. It is compiled once for
-    each `build`, so nothing else may vary. The data's lengths may, and with them any dimension that
-    a `pm.Data` has among its `dims`.
+    each `build` and set of names, so nothing else may vary. The data's lengths may, and with them
+    any dimension that a `pm.Data` has among its `dims`.
 
     Chains start within one unit of zero on the unconstrained scale. A second or third attempt
     never has a lower `target_accept` than the first.

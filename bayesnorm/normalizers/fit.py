@@ -295,8 +295,7 @@ def build_model(
     with open_blocks(trials, [*others, *COHORT_STATISTICS]) as blocks:
         axes = [_axis(distance, bounds)]
         products = _prepared(blocks, ONE_SYSTEM, axes, others, bend=warp)["score"].products
-    data = model_data(products, Priors.of(priors).resolve(products))
-    return build({k: v for k, v in data.items() if products.terms or k != "terms"})
+    return build(model_data(products, Priors.of(priors).resolve(products)))
 
 
 def _axis(distance: Any, bounds: Any) -> Axis:

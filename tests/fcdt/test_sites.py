@@ -55,8 +55,7 @@ def test_site_names_are_checked(pooled, later):
 
 
 def test_another_number_of_sites_compiles_nothing(fcdt, site, monkeypatch):
-    for name in ("_compile", "_read"):
-        monkeypatch.delattr(f"bayesnorm.inference.compiling.{name}")
+    monkeypatch.delattr("bayesnorm.model.compiling.CompiledModel")
     design = {"people": 30, "impostors": 10, "repetitions": (3, 8, 24)}
     three = bn.fit_fcdt({seed: site.trials(seed, **design) for seed in range(3)})
     assert len(three.sites) == 3

@@ -248,11 +248,10 @@ def test_bad_input_is_named(dev, change, options, message):
         bn.fit(change(dev), **options)
 
 
-def test_another_process_reuses_the_compiled_model_and_agrees_to_the_last_bit(norm, dev, tmp_path):
+def test_another_process_says_that_it_compiles_and_agrees_to_the_last_bit(norm, dev, tmp_path):
     dev.to_parquet(tmp_path / "dev.parquet")
-    program = (
-        "import sys, bayesnorm as bn; norm = bn.fit('dev.parquet'); "
-        "print(float(norm.normalize(2.0, 'user00')), 'pymc' in sys.modules)"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert printed.split() == [str(float(norm.normalize(2.0, "user00"))), "False"]
+    program = "import bayesnorm as bn; print(float(bn.fit('dev.parquet').normalize(2.0, 'user00')))"
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=tmp_path, text=True, capture_output=True, check=True)
+    assert done.stdout.split() == [str(float(norm.normalize(2.0, "user00")))]
+    assert done.stderr.count("Compiling") == 1
