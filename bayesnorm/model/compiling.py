@@ -22,6 +22,8 @@ Density = Callable[[Floats], tuple[float, Floats]]
 
 # The data come from `model_data` functions, so their shapes agree without checks.
 _IN_NUMBA = pytensor.compile.get_mode("NUMBA").including("local_remove_all_assert")
+# In PyTensor 2 this rewrite, which is for sparse matrices, searches for a BLAS library and warns.
+_IN_NUMBA = _IN_NUMBA.excluding("local_usmm")
 _compiled: dict[Hashable, "CompiledModel"] = {}
 
 

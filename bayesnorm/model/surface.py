@@ -87,16 +87,18 @@ def site_sd(draws: xr.Dataset, terms: Flags) -> xr.DataArray:
 
 
 @pytensor_settings()
-def _prior_model(pools: Floats, freedom: Floats) -> pm.Model:
-    """The parameters that set spreads. With one site, the dimension `pool` is empty."""
-    coords = {"term": range(len(PRIOR_SD)), "part": ["bins", "tail"]}
+def _prior_model(freedom: Floats, terms: int, pools: Floats | None = None) -> pm.Model:
+    """The parameters that set spreads. With `pools`, those of several sites have that dimension."""
+    coords = {"term": range(terms), "part": ["bins", "tail"]}
     with pm.Model(coords=coords, check_bounds=False) as model:
-        shape = pm.Data("pools", pools, dims="pool").size, len(PRIOR_SD)
         half = pm.Data("freedom", freedom, dims="measured_site") / 2
+        pool, shape = [], []
+        if pools is not None:
+            pool, shape = ["pool"], [pm.Data("pools", pools, dims="pool").size]
         pm.LogNormal("lack_of_fit", np.log(LACK_OF_FIT), 1, dims="part", shape=2)
         # Sites that differ much in one term tend to differ in the others.
-        pm.LogNormal("diversity", 0, DIVERSITY, dims="pool")
-        pm.LogNormal("emphasis", 0, EMPHASIS, dims=("pool", "term"), shape=shape)
+        pm.LogNormal("diversity", 0, DIVERSITY, dims=pool)
+        pm.LogNormal("emphasis", 0, EMPHASIS, dims=[*pool, "term"], shape=[*shape, terms])
         pm.InverseGamma("inflation", half, half, dims="measured_site")
     return model
 
@@ -105,9 +107,9 @@ def _prior_model(pools: Floats, freedom: Floats) -> pm.Model:
 def build(data: Data) -> pm.Model:
     """Several sites' coefficients scatter about those of a typical site.
 
-    With one site there is no typical site, which leaves the weak prior alone.
+    With one site the dimension `pool` is empty, which leaves the weak prior alone.
     """
-    with _prior_model(data["pools"], data["freedom"]) as model:
+    with _prior_model(data["freedom"], len(PRIOR_SD), data["pools"]) as model:
         for name, values in data.items():
             if name not in model:
                 pm.Data(name, values)
@@ -167,7 +169,7 @@ def groups(posterior: xr.Dataset, data: xr.Dataset, seed: int) -> dict[str, xr.D
     rng, used = np.random.default_rng(seed), data["used"].to_numpy()
     data = data.isel(term=used, other_term=used)
     pooled = "typical" in posterior
-    model = _prior_model(np.ones(1), data["freedom"].to_numpy())
+    model = _prior_model(data["freedom"].to_numpy(), data.sizes["term"])
     # The sampled model has the weak prior inside a potential, where PyMC cannot draw from it.
     weak, weakly_held = stats.norm(0, PRIOR_SD[used]), "typical" if pooled else "coefficients"
     # No other parameter enters these priors, so they are the ones to test for sensitivity.
@@ -175,7 +177,7 @@ def groups(posterior: xr.Dataset, data: xr.Dataset, seed: int) -> dict[str, xr.D
     log_prior[weakly_held] = posterior[weakly_held].copy(data=weak.logpdf(posterior[weakly_held]))
 
     like = posterior.isel(chain=[0], draw=slice(_PRIOR_DRAWS)).drop_attrs()
-    drawn = draws_from(model, like.sizes["draw"], rng).isel(pool=0, term=used, drop=True)
+    drawn = draws_from(model, like.sizes["draw"], rng)
     prior = drawn.assign_coords(like.coords)[[name for name in drawn.data_vars if name in like]]
     prior[weakly_held] = like[weakly_held].copy(data=weak.rvs(like[weakly_held].shape, rng))
     if pooled:
