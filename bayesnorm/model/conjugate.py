@@ -159,9 +159,10 @@ def log_marginal_likelihood(population: Population, moments: Moments) -> Floats:
 
     That of a genuine cell is conditional on its model's impostor scores.
     """
+    scales = log_scale_ratio(population, moments)
     gammas = log_gamma_ratio(population.nu, moments.cell_label, moments.trials)
     determinants = moments.count * log_determinant(population.rho, moments.label, moments.size)
-    return gammas + log_scale_ratio(population, moments) - moments.by_cell(determinants) / 2
+    return scales + gammas - moments.by_cell(determinants) / 2
 
 
 def log_gamma_ratio(
