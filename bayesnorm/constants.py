@@ -125,6 +125,24 @@ LEAST_PILE_SHARE, LEAST_PILE, MOST_PILE_SHARE = 0.05, 5, 0.9
 USUAL_CLASS_SD = 0.3
 # Nats per impostor deviation. Every curve rises at least so fast, so every cut can be reached.
 LEAST_SLOPE = 0.05
+# The default priors, as `ClassPriors` takes them. The axis puts the two classes near -1 and +1,
+MEAN_PRIORS = ((-1.0, 1.0), (1.0, 1.0))
+# and these are wide enough for any matcher on that axis.
+SPREAD_PRIOR, NU_PRIOR = (0.5, 1.5), (20.0, 1.0)
+# The MS-LLR paper advises a weight of at least a half for a lone genuine score.
+GAMMA_PRIORS = ((1.5, 3.0), (6.0, 3.0))
+# The correlation inside a cluster has a weak prior where the data can show it.
+LEARNED_RHO = (2.0, 2.0)
+# One sitting's scores resemble each other, but a single cluster cannot show by how much.
+ASSUMED_RHO = (100.0, 300.0)
+# A model that impostors score high on tends to give its owner high scores too, and likewise for the
+# spread. These are the means of the links' normal priors, by trait,
+LINK_MEANS = {"mean_link": (0.5, 0.0), "scale_link": (0.0, 0.3)}
+# and this is their deviation.
+LINK_SD = 0.3
+# Student-t priors on what one deviation of a covariate adds to impostor scores, and on what more it
+# adds to genuine ones. They pull weak effects to zero and leave strong ones alone.
+SHIFT_FREEDOM, SHIFT_SCALES = 4.0, (0.25, 0.07)
 
 # --- Calibration and fusion ---
 
@@ -180,6 +198,17 @@ SURFACE_REACH = 2.0
 SURFACE_DRIFT = 0.3
 # besides following its own trend at this rate, where that is stricter.
 TREND_RATE = 0.005
+# Weak normal priors of the surface's terms, in units of the impostor scores' spread,
+TERM_SD = np.array([5.0, 3.0, 3.0, 1.5, 1.5, 1.5, 2.0, 1.0, 1.0, 1.5])
+# and how much sites of one matcher usually differ in them.
+SITE_SD = np.array([0.5, 0.12, 0.12, 0.05, 0.05, 0.05, 0.15, 0.05, 0.05, 0.08])
+# The data may scale all of those differences, and each one, by factors with these log deviations.
+DIVERSITY, EMPHASIS = 0.7, 0.5
+# The share of each term's variance between sites that does not follow the other terms'. Samples of
+# fresh models can show that sites are alike, but not that they adapt alike.
+OWN_SHARE = np.array([0, 0, 0.5, 0, 0.5, 0.5, 0, 0, 0.5, 0])
+# The prior's median for how far true thresholds lie off any such surface.
+LACK_OF_FIT = 0.03
 
 # --- FCDT's enrolled models ---
 

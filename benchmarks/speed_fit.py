@@ -127,9 +127,10 @@ def fusion_rows():
         names = [*POPULATION, "rho", "mean_link", "scale_link", "shift"]
         return {(key, name): x[name].values for key, x in posteriors.items() for name in names}
 
-    def plain_draws(trials, joint):
+    def plain_draws(trials, systems):
         found = {}
-        for name, method, own in zip(SYSTEMS, joint.methods, joint.adjustments, strict=True):
+        for system in systems:
+            name, method, own = system.name, system.method, system.adjustment
             terms = pd.DataFrame(np.nan_to_num(design(own.covariates, trials, len(trials))))
             model = hierarchy.build(
                 trials.assign(score=method.values(trials[name].to_numpy())), terms
@@ -138,11 +139,11 @@ def fusion_rows():
         return found
 
     small, trials = attached(10), attached(40)  # with 200 models, the script takes too long
-    plain_draws(small, fitted(small).scorer.method)
-    joint = fitted(trials).scorer.method
+    plain_draws(small, fitted(small).scorer.systems)
+    systems = fitted(trials).scorer.systems
     yield (
         "fit with a cohort, 2 systems, 2 covariates",
         "per-trial PyMC",
         seconds_per_thousand(partial(our_draws, trials)),
-        seconds_per_thousand(partial(plain_draws, trials, joint)),
+        seconds_per_thousand(partial(plain_draws, trials, systems)),
     )

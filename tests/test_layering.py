@@ -10,7 +10,7 @@ LAYERS = [
     "io",
     "trials",
     "data",
-    "model inference metrics simulation cohort",
+    "model metrics simulation cohort",
     "thresholds embeddings",
     "normalizers fcdt",
     "loading migrations plots",
@@ -18,7 +18,7 @@ LAYERS = [
     "cli __main__",
 ]
 LAYER = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
-HOMES = {"pymc": "inference", "pytensor": "inference", "nutpie": "inference", "matplotlib": "plots"}
+HOMES = dict.fromkeys(("pymc", "pytensor", "nutpie", "arviz"), "model") | {"matplotlib": "plots"}
 TREES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
         path.read_text("utf-8")
@@ -65,8 +65,18 @@ def test_heavy_libraries_load_only_where_they_belong():
         running = [node for node in tree.body if not isinstance(node, ast.If)]  # not for typing
         for name in imported(*running):
             assert HOMES.get(part(name), part(module)) == part(module), f"{module} imports {name}"
-        at_top = own_modules(*(node for node in running if isinstance(node, ast.ImportFrom)))
-        assert part(module) == "inference" or "inference" not in map(part, at_top), module
+
+
+def test_no_other_folder_loads_pymc_on_import():
+    at_top = {
+        module: own_modules(*(node for node in tree.body if isinstance(node, ast.ImportFrom)))
+        for module, tree in TREES.items()
+    }
+    loading = {"model.libraries"}
+    for module in TopologicalSorter(at_top).static_order():
+        if at_top[module] & loading:
+            loading.add(module)
+    assert set(map(part, loading)) == {"model"}
 
 
 def test_only_evidence_builds_a_tail():

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers
+from bayesnorm.constants import LINK_MEANS, LINK_SD, SHIFT_FREEDOM, SHIFT_SCALES
 from bayesnorm.data.moments import LABELS, Moments
 from bayesnorm.data.products import Products, pair_weights, pairs
 from bayesnorm.model.arviz import draws_from, log_densities
@@ -20,7 +21,6 @@ from bayesnorm.model.conjugate import (
     log_scale_ratio,
 )
 from bayesnorm.model.libraries import pm, pt, pytensor_settings
-from bayesnorm.model.priors import LINK_MEANS, LINK_SD, SHIFT_FREEDOM, SHIFT_SCALES
 
 
 def model_data(

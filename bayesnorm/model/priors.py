@@ -6,6 +6,14 @@ from typing import Self
 import numpy as np
 
 from bayesnorm.arguments import Floats, positive
+from bayesnorm.constants import (
+    ASSUMED_RHO,
+    GAMMA_PRIORS,
+    LEARNED_RHO,
+    MEAN_PRIORS,
+    NU_PRIOR,
+    SPREAD_PRIOR,
+)
 from bayesnorm.data.moments import Moments, by_label
 from bayesnorm.errors import InputError
 
@@ -13,19 +21,6 @@ Pair = tuple[float, float]
 
 # The parameters whose priors are normal on their logarithms.
 LOGNORMAL = ("spread", "nu")
-
-_LEARNED_RHO = (2.0, 2.0)
-# One sitting's scores resemble each other, but a single cluster cannot show by how much.
-_ASSUMED_RHO = (100.0, 300.0)
-
-# Normal priors of `mean_link` and `scale_link`, by trait. A model that impostors score high on
-# tends to give its owner high scores too, and likewise for the spread.
-LINK_MEANS = {"mean_link": (0.5, 0.0), "scale_link": (0.0, 0.3)}
-LINK_SD = 0.3
-# Student-t priors on what one deviation of a covariate adds to impostor scores, and on what more
-# it adds to genuine ones. A t is a normal whose scale is learned for each covariate, so it pulls
-# weak effects to zero and leaves strong ones alone.
-SHIFT_FREEDOM, SHIFT_SCALES = 4.0, (0.25, 0.07)
 
 
 @dataclass(frozen=True)
@@ -91,12 +86,11 @@ class Priors:
         clusters = moments.clusters
         repeated = (clusters > 1) & (moments.trials > clusters)
         shows_rho = [column.any() for column in by_label(repeated).T]
-        rho = [_LEARNED_RHO if shown else _ASSUMED_RHO for shown in shows_rho]
-        shared = ClassPriors(spread=(0.5, 1.5), nu=(20.0, 1.0))
+        rho = [LEARNED_RHO if shown else ASSUMED_RHO for shown in shows_rho]
+        shared = ClassPriors(spread=SPREAD_PRIOR, nu=NU_PRIOR)
         defaults = (
-            replace(shared, mu=(-1.0, 1.0), gamma=(1.5, 3.0), rho=rho[0]),
-            # The MS-LLR paper advises a weight of at least a half for a lone genuine score.
-            replace(shared, mu=(1.0, 1.0), gamma=(6.0, 3.0), rho=rho[1]),
+            replace(shared, mu=MEAN_PRIORS[0], gamma=GAMMA_PRIORS[0], rho=rho[0]),
+            replace(shared, mu=MEAN_PRIORS[1], gamma=GAMMA_PRIORS[1], rho=rho[1]),
         )
         chosen = [
             astuple(replace(default, **given._given()))

@@ -7,21 +7,12 @@ import xarray as xr
 from scipy import stats
 
 from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import DIVERSITY, EMPHASIS, LACK_OF_FIT, OWN_SHARE, SITE_SD, TERM_SD
 from bayesnorm.model.arviz import SAMPLE_DIMS, draws_from, log_densities
 from bayesnorm.model.compiling import Data
 from bayesnorm.model.libraries import pm, pt, pytensor_settings
 from bayesnorm.model.sampling import sample
 
-# In the order of the surface's terms, and in units of the impostor scores' spread.
-PRIOR_SD = np.array([5.0, 3.0, 3.0, 1.5, 1.5, 1.5, 2.0, 1.0, 1.0, 1.5])
-SITE_SD = np.array([0.5, 0.12, 0.12, 0.05, 0.05, 0.05, 0.15, 0.05, 0.05, 0.08])
-LACK_OF_FIT = 0.03
-# The spreads, on the log scale, of the factor on all of SITE_SD and of that on each term.
-DIVERSITY, EMPHASIS = 0.7, 0.5
-
-# The share of each term's variance between sites that does not follow the other terms'. Samples of
-# fresh models can show that sites are alike, but not that they adapt alike.
-OWN_SHARE = np.array([0, 0, 0.5, 0, 0.5, 0.5, 0, 0, 0.5, 0])
 # With less, a few draws diverge and sampling starts again.
 _POOLED_ACCEPTANCE = 0.95
 _POOLED = ["typical", "diversity", "emphasis"]
@@ -38,7 +29,7 @@ def model_data(
 ) -> Data:
     """What the model takes. The first three have an entry per site, the others one per quantile."""
     pooled = len(estimate) > 1
-    unit = SITE_SD if pooled else PRIOR_SD
+    unit = SITE_SD if pooled else TERM_SD
     # The sampler magnifies a difference in the last digit, and the scores' unit must not matter.
     covariance = covariance.round(9)
     noise, directions = np.linalg.eigh(covariance / np.outer(unit, unit))
@@ -109,7 +100,7 @@ def build(data: Data) -> pm.Model:
 
     With one site the dimension `pool` is empty, which leaves the weak prior alone.
     """
-    with _prior_model(data["freedom"], len(PRIOR_SD), data["pools"]) as model:
+    with _prior_model(data["freedom"], len(TERM_SD), data["pools"]) as model:
         for name, values in data.items():
             if name not in model:
                 pm.Data(name, values)
@@ -124,14 +115,14 @@ def build(data: Data) -> pm.Model:
 
 
 def _typical(model: pm.Model, factor: Any) -> Any:
-    """typical ~ Normal(0, PRIOR_SD), sampled as a step from the sites' weighted mean."""
+    """typical ~ Normal(0, TERM_SD), sampled as a step from the sites' weighted mean."""
     weight = 1 / (model["variance"] + (factor * model["unit"]) ** 2)
-    precision = weight.sum(axis=0) + 1 / PRIOR_SD**2
+    precision = weight.sum(axis=0) + 1 / TERM_SD**2
     step = pm.Flat("typical_step", dims=("pool", "term"))
     value = (weight * model["estimate"]).sum(axis=0) / precision + step / pt.sqrt(precision)
     typical = pm.Deterministic("typical", value, dims=("pool", "term"))
     jacobian = -0.5 * pt.log(precision).sum() * model["pools"].sum()
-    pm.Potential("typical_prior", _normal(typical, PRIOR_SD**2) + jacobian)
+    pm.Potential("typical_prior", _normal(typical, TERM_SD**2) + jacobian)
     return typical.sum(axis=0)
 
 
@@ -171,7 +162,7 @@ def groups(posterior: xr.Dataset, data: xr.Dataset, seed: int) -> dict[str, xr.D
     pooled = "typical" in posterior
     model = _prior_model(data["freedom"].to_numpy(), data.sizes["term"])
     # The sampled model has the weak prior inside a potential, where PyMC cannot draw from it.
-    weak, weakly_held = stats.norm(0, PRIOR_SD[used]), "typical" if pooled else "coefficients"
+    weak, weakly_held = stats.norm(0, TERM_SD[used]), "typical" if pooled else "coefficients"
     # No other parameter enters these priors, so they are the ones to test for sensitivity.
     log_prior = log_densities(model, posterior)
     log_prior[weakly_held] = posterior[weakly_held].copy(data=weak.logpdf(posterior[weakly_held]))
