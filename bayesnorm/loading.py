@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -13,7 +12,6 @@ from bayesnorm.fcdt.fcdt import Fcdt
 from bayesnorm.fcdt.lookup import GridLookup
 from bayesnorm.fcdt.rule import FcdtRule
 from bayesnorm.io import storage
-from bayesnorm.io.files import is_netcdf
 from bayesnorm.migrations import migrated
 from bayesnorm.normalizers.bayes import BayesNormalizer
 from bayesnorm.normalizers.combiner import restore_raw_score
@@ -66,14 +64,3 @@ def load(path: FilePath) -> Normalizer | Fcdt | Threshold:
     if isinstance(loaded, Normalizer | Fcdt):
         loaded._seen.update(seen)
     return loaded
-
-
-def may_have_later_enrolments(path: FilePath) -> bool:
-    """Whether `path` holds a normaliser that fitting again might not give back."""
-    if not Path(path).is_file() or not is_netcdf(Path(path)):
-        return False
-    try:
-        kind, settings, *_ = storage.read(path)
-    except SavedFileError:
-        return True
-    return kind.endswith("normalizer") and settings["origin"].get("updated", True)

@@ -12,6 +12,7 @@ import xarray as xr
 from scipy.special import stdtrit
 
 from bayesnorm.data import columns
+from bayesnorm.data.axis import Axis
 from bayesnorm.data.columns import SIZES
 from bayesnorm.data.moments import IMPOSTOR, Moments, by_label
 from bayesnorm.io import storage
@@ -133,15 +134,23 @@ def _threshold_1(old: Settings, tree: xr.DataTree) -> Settings:
 
 
 def _from_format_2(kind: str, old: Settings, tree: Any) -> tuple[str, Settings]:
+    _complete_2(old)
     if kind == "fused-normalizer":
         return "bayes-normalizer", _fused_2(old, tree)
     if kind.endswith("normalizer"):
         return kind, _normalizer_2(old, tree)
     if kind == "fcdt-rule":
-        old["raw_score"] = {"axis": old["lookup"].pop("axis")}
+        axis = old["lookup"].pop("axis")
+        floor = Axis(axis["distance"]).sign * old["lookup"]["floor"]
+        old["raw_score"] = {"axis": _with_best(axis, floor)}
         if "own" in tree:
             tree["own"] = tree["own"].to_dataset().drop_vars("hash")
+    elif kind == "fcdt":
+        old |= {"axis": _with_best(old["axis"], old["axes"]["offset"]), "last_erasure": None}
+        if "cohorts" in tree:
+            tree["cohorts/owner"] = tree["cohorts/model_hash"]
     elif kind == "threshold":
+        old["lookup"]["rule"]["safeguards"].pop("limit", None)
         axis = old["lookup"]["rule"]["safeguards"]["axis"]
         old["raw_score"] = old["lookup"].pop("combiner", {"axis": axis})
     return kind, old
@@ -149,7 +158,7 @@ def _from_format_2(kind: str, old: Settings, tree: Any) -> tuple[str, Settings]:
 
 def _normalizer_2(old: Settings, tree: Any) -> Settings:
     _system_2(tree, tree, 0)
-    _counts_2(tree, 0)
+    _enrolment_2(old, tree, 0)
     slope, offset = old["calibration"] or (1.0, 0.0)
     return {
         "systems": [{"name": "score", "method": old, "adjustment": Adjustment().settings()}],
@@ -180,7 +189,7 @@ def _fused_2(old: Settings, tree: Any) -> Settings:
             own.index = sample.index[sample[f"score{number}"].notna()]
             own = own[["adjusted", "size", "mean", "within"]].add_suffix(str(number))
             tree["evidence"] = storage.as_group(sample.join(own))
-    _counts_2(tree, incomplete)
+    _enrolment_2(old, tree, incomplete)
     each = zip(old["systems"], old["methods"], old["adjustments"], strict=True)
     return {
         "systems": [dict(zip(("name", "method", "adjustment"), x, strict=True)) for x in each],
@@ -197,7 +206,33 @@ def _system_2(tree: Any, source: Any, number: int) -> None:
             tree[f"system{number}/{name}"] = source[name].copy()
 
 
-def _counts_2(tree: Any, incomplete: Any) -> None:
+def _enrolment_2(old: Settings, tree: Any, incomplete: Any) -> None:
     counts = np.broadcast_arrays(*by_label(Moments.restore(tree["moments"]).trials).T, incomplete)
     columns = {name: ("row", x.astype(np.int32)) for name, x in zip(COUNTS, counts, strict=True)}
-    tree["models"] = tree["models"].to_dataset().assign(columns)
+    no_probes = "row", np.zeros(len(counts[0]), np.uint64)
+    tree["models"] = tree["models"].to_dataset().assign(columns | {"probes": no_probes})
+    if "evidence" in tree:
+        sample = tree["evidence"].to_dataset()
+        named = sample["genuine"] | (sample["person"] != 0)
+        # Beside named impostors, unnamed ones are taken to have come with a later enrolment.
+        later = old["origin"].get("updated", True) and tree["people/id"].size > 0
+        tree["evidence"] = sample.assign(counted=named | (not later), trial=0 * sample["person"])
+
+
+def _complete_2(node: Any) -> None:
+    """Add what axes and covariates' effects lacked, wherever they stand in the settings."""
+    if isinstance(node, dict) and "placeholders" in node and "centre" in node:
+        node |= _with_best(node, node["centre"])
+    if isinstance(node, dict) and "cohort_size" in node:
+        node["cohorts"] = []
+    for child in (
+        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    ):
+        _complete_2(child)
+
+
+def _with_best(axis: Settings, ordinary: float) -> Settings:
+    """Every code lay far from the scores, so half the way from an `ordinary` one is beyond them."""
+    codes = Axis(axis["distance"]).sign * np.array(axis.get("placeholders", ()))
+    nearest = np.inf if axis.get("bounds") else codes[codes > ordinary].min(initial=np.inf)
+    return axis | {"best": float((nearest + ordinary) / 2 if nearest < np.inf else np.inf)}

@@ -3,7 +3,7 @@
 examples:
   bayesnorm enroll norm.nc newcomers.csv -o norm.nc
   bayesnorm enroll norm.nc retrained.csv --replace -o updated.nc
-  bayesnorm enroll norm.nc --drop user007 -o smaller.nc
+  bayesnorm enroll norm.nc --drop user007 -o norm.nc
   bayesnorm enroll fcdt.nc cohort.csv -o fcdt.nc
 """
 
@@ -23,7 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--replace", action="store_true", help="forget these models' earlier scores"
     )
-    parser.add_argument("--drop", metavar="MODEL", nargs="+", default=[], help="models to forget")
+    parser.add_argument(
+        "--drop", metavar="ID", nargs="+", default=[], help="models or people to erase"
+    )
     parser.add_argument("--site", help="of an FCDT fit with several: where the models are")
 
 
@@ -33,9 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
     from bayesnorm.io.files import locked
 
     if not arguments.files and not arguments.drop:
-        raise InputError("Give score files to enrol, or models to --drop.")
-    # Plain enrolment loses nothing, so only it may write over the fit.
-    options.check_output(arguments, arguments.fit if arguments.replace or arguments.drop else None)
+        raise InputError("Give score files to enrol, or ids to --drop.")
+    options.check_output(arguments)
     with locked(arguments.output):  # enrolments into one file take turns
         norm = options.load_as(arguments.fit, bn.Normalizer, Fcdt)
         if arguments.site and not isinstance(norm, Fcdt):

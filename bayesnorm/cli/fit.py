@@ -10,7 +10,6 @@ examples:
 import argparse
 
 from bayesnorm.cli import options, reading
-from bayesnorm.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,10 +38,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     import bayesnorm as bn
+    from bayesnorm.io.storage import require_replaceable
     from bayesnorm.normalizers.bayes import BayesNormalizer
 
     options.check_output(arguments)
-    _protect_enrolments(arguments)
+    require_replaceable(arguments.output, "normalizer")
     norm = bn.fit(
         reading.batches(arguments, arguments.files),
         arguments.method,
@@ -54,7 +54,6 @@ def run(arguments: argparse.Namespace) -> None:
         calibrate=arguments.calibrate,
         progress=True,
     )
-    _protect_enrolments(arguments)  # again, as some may have been made during the fit
     norm.save(arguments.output, scoring_only=arguments.scoring_only)
     result, lines = norm.provenance | {"output": arguments.output}, [repr(norm)]
     if isinstance(norm, BayesNormalizer):
@@ -65,15 +64,3 @@ def run(arguments: argparse.Namespace) -> None:
         lines.append(f"Scoring needs the columns model, {', '.join(norm.columns)}.")
     lines += [f"Set aside: {count:,} {why}." for why, count in result["set_aside"].items()]
     options.emit(arguments, result, "\n".join([*lines, f"Saved {arguments.output}."]))
-
-
-def _protect_enrolments(arguments: argparse.Namespace) -> None:
-    """Refuse to replace a normaliser that has later enrolments, unless -o names it."""
-    from bayesnorm.loading import may_have_later_enrolments
-
-    path = arguments.output
-    if "output" not in getattr(arguments, "_given", ()) and may_have_later_enrolments(path):
-        raise InputError(
-            f"{path} may hold enrolments made since its fit, which would be lost. Choose another "
-            f"path with -o, or pass -o {path} to replace it."
-        )

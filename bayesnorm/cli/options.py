@@ -116,18 +116,14 @@ def add_output(
     )
 
 
-def check_output(
-    arguments: argparse.Namespace, *inputs: Any, output: str | None = None, of_scores: bool = False
-) -> None:
-    """Refuse an output that cannot be written, or that would replace an input or a score file.
+def check_output(arguments: argparse.Namespace, *inputs: Any, output: str | None = None) -> None:
+    """Refuse an output that cannot be written, or that would replace an input.
 
     The score files and the files of the reading options always count as inputs. `inputs` adds
     paths or lists of paths; leave one out if the output holds all that it held. `output` is for a
-    path other than `-o`. With `of_scores`, the caller checks for a score file itself, by calling
-    `require_no_scores` with the columns that it will write.
+    path other than `-o`.
     """
     from bayesnorm.io.files import writable
-    from bayesnorm.trials.writing import require_no_scores
 
     output = output or arguments.output
     if output is None:
@@ -139,8 +135,6 @@ def check_output(
             source = Path(path).expanduser()
             if source.exists() and _holds(source, target):
                 raise InputError(f"The output {output} is also an input. Choose another path.")
-    if not of_scores:
-        require_no_scores(output)
 
 
 def require_distinct(paths: list[str], message: str) -> None:

@@ -10,7 +10,6 @@ examples:
 """
 
 import argparse
-from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from bayesnorm.cli import options
@@ -30,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--ids", metavar="FILE", help="each sample's id, one a line")
     add("--samples", metavar="FILE", help="a table with subject, id and columns to carry along")
     add("--encoding", metavar="NAME", default="utf-8", help="of text files (default: utf-8)")
-    add("--metric", choices=("cosine", "euclidean"), default="cosine", help="(default: cosine)")
+    add("--metric", choices=("cosine", "euclidean", "hamming"), help="(default: cosine)")
     options.add_output(parser, "a .parquet, .csv, .tsv or .csv.gz file for the trials")
 
     add = parser.add_argument_group("which trials").add_argument
@@ -56,16 +55,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from bayesnorm.trials import write_table
-    from bayesnorm.trials.writing import require_no_scores
 
     paths = [p for p in (arguments.output, arguments.held_out, arguments.cohort_scores) if p]
     if paths and not arguments.output:
         raise InputError("--held-out and --cohort-scores need -o, for the other trials.")
+    if (arguments.cohort or arguments.cohort_share is not None) and not paths:
+        raise InputError(
+            "A cohort adds columns for `bayesnorm fit`, and changes no score, so it needs -o. "
+            "Fit and score those trials to see what the cohort gains."
+        )
     options.require_distinct(paths, "-o, --held-out and --cohort-scores must name different files.")
     for path in paths:
-        options.check_output(
-            arguments, *(getattr(arguments, n) for n in _INPUTS), output=path, of_scores=True
-        )
+        options.check_output(arguments, *(getattr(arguments, n) for n in _INPUTS), output=path)
     pairings = _pairings(arguments)
     if not paths:
         return _print_figures(pairings[0], arguments)
@@ -74,9 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
         # The column's name tells whatever reads the file that these are distances.
         names = {"score": "distance"} if pairing.metric.distance else {}
         batches = (batch.rename(columns=names) for batch in pairing.batches())
-        first = list(islice(batches, 1))
-        require_no_scores(path, [name for batch in first for name in batch])
-        write_table(chain(first, batches), path)
+        write_table(batches, path)
         written[path] = {"n_trials": len(pairing), "n_models": len(pairing.models)}
     lines = [f"Wrote {counts['n_trials']:,} trials to {path}." for path, counts in written.items()]
     aside = {} if pairings[0].listed is None else pairings[0].listed.attrs["set_aside"]
@@ -119,7 +118,7 @@ def _pairings(arguments: argparse.Namespace) -> list["Pairing"]:
         sets = sets[0].split(shares, arguments.seed)[::-1]
         cohort = cohort if arguments.cohort_share is None else sets.pop()
 
-    metric, enroll = Metric(arguments.metric), arguments.enroll
+    metric, enroll = Metric.suiting(sets[0].vectors, arguments.metric), arguments.enroll
     pairs = arguments.pairs and read_pairs(arguments.pairs, encoding=arguments.encoding)
     pairings = [
         pair_up(samples, metric, pairs=pairs, enroll=enroll, probes=probes, cohort=cohort)

@@ -14,6 +14,7 @@ import pandas as pd
 from bayesnorm.arguments import Floats, Integers, some
 from bayesnorm.constants import LEAST_COHORT
 from bayesnorm.data.columns import (
+    COHORT_FINGERPRINT,
     COHORT_SIZE,
     ONE_SYSTEM,
     by_system,
@@ -22,7 +23,7 @@ from bayesnorm.data.columns import (
     system_names,
 )
 from bayesnorm.data.partitions import is_dask
-from bayesnorm.data.records import model_owners
+from bayesnorm.data.records import Keys, hashed, model_owners
 from bayesnorm.errors import InputError
 from bayesnorm.trials import as_ids, read_systems
 from bayesnorm.trials.columns import role_of
@@ -64,7 +65,8 @@ def attach(
         The trials with `cohort_mean`, `cohort_sd` and `cohort_top`, the mean of the best tenth (2
         to 300 scores). For a system not called "score", the names start with the system's, as in
         `face_cohort_mean`. They are missing for a probe with under three quarters of the usual
-        `cohort_size`, which is a column too.
+        `cohort_size`, which is a column too. `cohort_fingerprint` names the set of cohort models,
+        so that a fit can refuse the statistics of another.
 
     Examples
     --------
@@ -92,7 +94,8 @@ def attach(
         usable = count >= np.maximum(LEAST_COHORT * size - 2, 2)  # two may leave with the claimant
         found = np.where(usable, [sign * mean, spread, sign * top], np.nan)
         columns.update(zip(cohort_columns(name), found, strict=True))
-    return frame.assign(**columns, **{COHORT_SIZE: size})
+    which = fingerprint(hashed(cohort["model"].array.categories), len(frame))
+    return frame.assign(**columns, **{COHORT_SIZE: size, COHORT_FINGERPRINT: which})
 
 
 def _size(trials: pd.DataFrame, cohort: pd.DataFrame) -> int:
@@ -263,3 +266,9 @@ def _usable(spread: Floats, cohort: pd.DataFrame) -> Floats:
     within = within[within > NEGLIGIBLE * overall]
     typical = within.median() if len(within) else overall
     return np.where(spread > NEGLIGIBLE * overall, spread, typical)
+
+
+def fingerprint(members: Keys, rows: int) -> pd.Categorical:
+    """Return a column that names a cohort by the hashes of its `members`, in any order."""
+    name = f"cohort-{np.unique(members).sum():016x}"
+    return pd.Categorical.from_codes(np.zeros(rows, np.int8), [name])

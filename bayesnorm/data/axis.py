@@ -1,6 +1,8 @@
 """The score axis: its direction, bounds, centre and unit, and the codes that stand for no score."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from bayesnorm.io.onnx import Graph, Value
 # Far beyond any real score, yet its square is finite.
 HUGE = 1e100
 _NEAREST_TO_BOUND = 1e-15
+_NEAR = 0.001  # of a distance between scores: small, but more than any rounding
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Axis:
     centre: float = 0.0
     unit: float = 1.0
     placeholders: tuple[float, ...] = ()  # codes that stand for no score
+    best: float = np.inf  # just above every development score, signed to rise with genuineness
 
     def __post_init__(self) -> None:
         bounds = self.bounds
@@ -64,10 +68,30 @@ class Axis:
             )
         return replace(axis, centre=float(middle.mean()), unit=float(unit))
 
+    def with_codes(self, codes: Collection[float]) -> Self:
+        """The axis that also takes these codes as failures, as float64 and float32 hold them."""
+        single = (float(np.float32(code)) for code in codes if abs(code) < 1e38)
+        return replace(self, placeholders=tuple(sorted({*self.placeholders, *codes, *single})))
+
+    def with_best(self, scores: Floats) -> Self:
+        """The axis whose `best` allows for these development scores."""
+        return replace(self, best=float((self.sign * scores).max() + _NEAR * np.ptp(scores)))
+
+    @cached_property
+    def limit(self) -> float:
+        """The most genuine score that counts, signed as `best` is.
+
+        It is the bound, or just short of a code that is better than every development score.
+        """
+        codes = (self.sign * code for code in self.placeholders)
+        short = [code - _NEAR * (code - self.best) for code in codes if code > self.best]
+        return min([*short, max(self.sign * end for end in self.bounds or (-np.inf, np.inf))])
+
     def acquired(self, scores: Floats) -> Floats:
-        """`scores`, with NaN for a placeholder or a score outside the bounds."""
+        """`scores`, with NaN for a placeholder, or a score outside the bounds or past the limit."""
         if self.placeholders:
-            scores = np.where(np.isin(scores, self.placeholders), np.nan, scores)
+            failed = np.isin(scores, self.placeholders) | (self.sign * scores > self.limit)
+            scores = np.where(failed, np.nan, scores)
         if self.bounds:
             scores = np.where(np.clip(scores, *self.bounds) == scores, scores, np.nan)
         return scores
@@ -76,6 +100,7 @@ class Axis:
         """`acquired` for an input of an ONNX graph: its scores, and which of them count."""
         score, (low, high) = graph.input(column, float), self.bounds or (-np.inf, np.inf)
         known = (score >= float(low)) & (score <= float(high)) & (score.then("Abs") < np.inf)
+        known &= score * float(self.sign) <= float(self.limit)
         for code in self.placeholders:
             known &= ~score.equals(float(code))
         return known.choose(score, 0.0), known

@@ -42,6 +42,12 @@ class Block:
         return cell_of(self.model, self.genuine)
 
     @cached_property
+    def trial(self) -> Keys:
+        """A hash of each trial's ids, or 0 if it names no probe."""
+        named = "trial" in (self.records.dtype.names or ())
+        return self.scored["trial"] if named else np.zeros(len(self.score), np.uint64)
+
+    @cached_property
     def clusters(self) -> tuple[Integers, Integers, Floats]:
         """Each trial's cluster, and each cluster's cell and size."""
         alone = self.cluster_key == 0
@@ -100,11 +106,15 @@ class Block:
     def per_model(self) -> pd.DataFrame:
         """Each model's failures to acquire, and a fingerprint that is blind to row order.
 
-        The fingerprint is deployed, so it leaves out who gave the trials.
+        The fingerprint is deployed, so it leaves out who gave the trials. `probes` is one hash of
+        all the impostor probes that the model met, or 0 if they have no ids.
         """
         model, records = self._models[0], self.records
         fingerprint = np.zeros(len(self.keys), np.uint64)
         trial = trial_keys(records["model"], records["genuine"], records["score"])
         np.add.at(fingerprint, model, trial)
         failures = np.bincount(model[self.failed], minlength=len(self.keys))
-        return pd.DataFrame({"failures": failures, "fingerprint": fingerprint}, index=self.keys)
+        probes = np.zeros(len(self.keys), np.uint64)
+        np.add.at(probes, self.model, self.trial * ~self.genuine)
+        columns = {"failures": failures, "fingerprint": fingerprint, "probes": probes}
+        return pd.DataFrame(columns, index=self.keys)

@@ -21,7 +21,7 @@ from bayesnorm.trials.values import is_no_number, is_number, mostly, read_number
 
 ONE_SYSTEM = ("score",)
 COHORT_STATISTICS = ("cohort_mean", "cohort_sd", "cohort_top")
-COHORT_SIZE = "cohort_size"
+COHORT_SIZE, COHORT_FINGERPRINT = "cohort_size", "cohort_fingerprint"
 SIZES = ("password_length", "training_frames")
 
 MOST_SYSTEMS = 16

@@ -17,7 +17,7 @@ from bayesnorm.data.columns import FIELD, MOST_LEVELS
 from bayesnorm.errors import InputError
 from bayesnorm.trials import is_genuine
 from bayesnorm.trials.checks import IDENTITY
-from bayesnorm.trials.columns import SCORE_COLUMN
+from bayesnorm.trials.columns import FAILURE_VALUES, SCORE_COLUMN
 
 Keys = NDArray[np.uint64]
 RECORD = np.dtype(
@@ -98,6 +98,7 @@ class Catalogue:
     columns: Sequence[str]  # the names of all the other columns
     set_aside: Counter[str]
     origin: dict[str, str]  # the `attrs` that name the source and its score column
+    failure_values: tuple[float, ...]  # the codes that were declared
     batches: tuple[int, ...] = ()  # a hash of each
 
     @classmethod
@@ -112,7 +113,15 @@ class Catalogue:
         levels = {name: pd.Series(values, hashed(values)) for name, values in names.items()}
         set_aside = Counter(trials.attrs.get("set_aside", {}))
         origin = {key: trials.attrs[key] for key in ("source", SCORE_COLUMN) if key in trials.attrs}
-        return cls(models, people, levels, list(columns), set_aside, origin)
+        return cls(
+            models,
+            people,
+            levels,
+            list(columns),
+            set_aside,
+            origin,
+            tuple(trials.attrs.get(FAILURE_VALUES, ())),
+        )
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -128,9 +137,10 @@ class Catalogue:
         }
         levels = {name: x.sort_values() for name, x in levels.items() if len(x) <= MOST_LEVELS}
         set_aside = sum((part.set_aside for part in parts), Counter[str]())
+        codes = tuple({code for part in parts for code in part.failure_values})
         batches = tuple(key for part in parts for key in part.batches)
         columns = list(dict.fromkeys(name for part in parts for name in part.columns))
-        return cls(models, people, levels, columns, set_aside, parts[0].origin, batches)
+        return cls(models, people, levels, columns, set_aside, parts[0].origin, codes, batches)
 
     def require_fixed_templates(self) -> None:
         adapted = self.models.index[self.models["min"] < self.models["max"]]

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import FilePath, Integers, some
-from bayesnorm.cohort.statistics import top_count
-from bayesnorm.data.columns import cohort_columns
+from bayesnorm.cohort.statistics import fingerprint, top_count
+from bayesnorm.data.columns import COHORT_FINGERPRINT, cohort_columns
+from bayesnorm.data.records import Keys, hashed
 from bayesnorm.embeddings.samples import Samples, as_samples
 from bayesnorm.embeddings.similarity import Metric, blocks
 from bayesnorm.errors import InputError
@@ -32,7 +33,7 @@ def score_embeddings(
     *,
     ids: ArrayLike | FilePath | None = None,
     columns: Mapping[str, ArrayLike] | pd.DataFrame | FilePath | None = None,
-    metric: Literal["cosine", "euclidean"] = "cosine",
+    metric: Literal["cosine", "euclidean", "hamming"] | None = None,
     pairs: ArrayLike | pd.DataFrame | FilePath | None = None,
     enroll: int | ArrayLike | None = None,
     probes: Embeddings | None = None,
@@ -44,8 +45,8 @@ def score_embeddings(
     ----------
     embeddings
         An array with a row for each sample, or a .npy file. Or a dict or .npz file that holds such
-        an array, with `subject`, `id` and other columns beside it. A row that has a NaN, or for the
-        cosine only zeros, is a failure to acquire.
+        an array, with `subject`, `id` and other columns beside it. A row that has a NaN, or only
+        zeros, is a failure to acquire.
     subjects
         Who gave each sample. Without them, the trials have only the labels that `pairs` gives.
     ids
@@ -53,8 +54,10 @@ def score_embeddings(
         row number.
     columns
         More about each sample. A column `duration` becomes `model_duration` and `probe_duration`.
+        If both this and the embeddings have ids, the rows are matched by them.
     metric
-        Euclidean scores are distances: pass ``distance=True`` to whatever takes the trials.
+        The default is "cosine". "hamming" is the share of bits that differ, for bits or packed
+        bytes. It and "euclidean" are distances: pass ``distance=True`` to what takes the trials.
     pairs
         Score only these pairs of model and probe ids: two columns, or a trial list with labels.
     enroll
@@ -82,8 +85,8 @@ def score_embeddings(
     2    a2    b1  impostor    0.6
     """
     return pair_up(
-        as_samples(embeddings, subjects, ids, columns),
-        Metric(metric),
+        samples := as_samples(embeddings, subjects, ids, columns),
+        Metric.suiting(samples.vectors, metric),
         pairs=None if pairs is None else read_pairs(pairs),
         enroll=enroll,
         probes=None if probes is None else as_samples(probes),
@@ -105,6 +108,7 @@ class Pairing:
     probes: Samples
     cohort: Samples | None = None
     listed: pd.DataFrame | None = None
+    members: Keys | None = None  # the hashes of the cohort's vectors, as they were given
 
     def __len__(self) -> int:
         if self.listed is not None:
@@ -194,6 +198,8 @@ class Pairing:
             if self.models is not self.probes:
                 moments = self.metric.moments(self.models.vectors, cohort)
             of_models |= {f"model_{mean}": moments[0], f"model_{spread}": moments[1]}
+        if self.members is not None:
+            of_probes[COHORT_FINGERPRINT] = fingerprint(self.members, len(self.probes))
         return of_models, of_probes
 
     def _top_means(self, cohort: np.ndarray) -> np.ndarray:
@@ -232,11 +238,19 @@ def pair_up(
     if enroll is not None:
         enrolling = models.enrolling(enroll)
         tested = tested.take(~enrolling) if probes is None else tested
-        models = prepared(models.take(enrolling).averaged())
+        if not enrolling.any() or np.isnan(models.vectors[enrolling]).any(axis=1).all():
+            raise InputError(
+                "No sample can be enrolled: each one is a failure to acquire, with a NaN or only "
+                "zeros, or none was chosen. Capture them again."
+            )
+        models = models.take(enrolling).averaged()
+        models = replace(models, vectors=metric.rescaled(models.vectors))
+    members = None
     if cohort is not None:
+        members = cohort.hashes().to_numpy() + hashed(pd.Index([metric.name]))
         cohort = _usable_cohort(prepared(cohort), models, tested)
     listed = None if pairs is None else _located(pairs, models, tested)
-    pairing = Pairing(metric, models, tested, cohort, listed)
+    pairing = Pairing(metric, models, tested, cohort, listed, members)
     if not len(pairing):
         raise InputError(f"There are no trials: {len(models):,} models, {len(tested):,} probes.")
     return pairing

@@ -11,7 +11,7 @@ from bayesnorm.arguments import FilePath, Flags, Integers, some, whole
 from bayesnorm.errors import InputError, ScoreFileError
 from bayesnorm.trials.alignment import aligned
 from bayesnorm.trials.columns import fold, other_column
-from bayesnorm.trials.ids import as_ids, compact
+from bayesnorm.trials.ids import as_ids, codes_among, compact
 from bayesnorm.trials.options import Options
 from bayesnorm.trials.sources import existing_path, is_numpy_file, read_arrays, read_tables
 from bayesnorm.trials.table import is_path
@@ -35,9 +35,8 @@ class Samples:
     columns: pd.DataFrame
 
     def __post_init__(self) -> None:
-        if self.ids is not None and len(compact(self.ids).categories) < len(self.ids):
-            repeated = some(self.ids[pd.Index(self.ids.codes).duplicated()], 3)
-            raise InputError(f"Each sample needs an id of its own, but {repeated} repeats.")
+        if self.ids is not None:
+            _require_distinct(self.ids)
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -55,6 +54,11 @@ class Samples:
             )
         return self.subjects
 
+    def hashes(self) -> pd.Series:
+        """Return a hash of each vector, which is the same in float32 and float64."""
+        rows = pd.DataFrame(self.vectors.astype(np.float32, copy=False).view(np.uint32))
+        return pd.util.hash_pandas_object(rows, index=False)
+
     def numbered(self) -> Self:
         """Use the row numbers as ids, if there are no ids."""
         return self if self.ids is not None else replace(self, ids=as_ids(np.arange(len(self))))
@@ -66,9 +70,7 @@ class Samples:
         """
         if self.ids is not None:
             return self
-        rows = pd.DataFrame(self.vectors.astype(np.float32, copy=False).view(np.uint32))
-        hashes = pd.util.hash_pandas_object(rows, index=False) % 2**48
-        names = hashes.map("{:012x}".format)
+        names = (self.hashes() % 2**48).map("{:012x}".format)
         if self.subjects is not None:
             names = np.asarray(self.subjects, object) + "/" + names
         copies = names.groupby(names).cumcount()
@@ -125,18 +127,35 @@ def as_samples(
     count = len(vectors)
     if is_path(columns):
         header = " ".join(_NAMES.values()).split()
-        table = next(read_tables(columns, Options(encoding=encoding), verbatim=True, header=header))
-        columns = {name.strip(): _as_read(table, name) for name in table.names if name.strip()}
-    given |= {} if columns is None else {str(name): values for name, values in columns.items()}
+        read = next(read_tables(columns, Options(encoding=encoding), verbatim=True, header=header))
+        columns = {name.strip(): _as_read(read, name) for name in read.names if name.strip()}
+    table = {} if columns is None else {str(name): values for name, values in columns.items()}
+    subjects, ids = (
+        _read_list(values, count, role, encoding) if is_path(values) else values
+        for role, values in (("subjects", subjects), ("ids", ids))
+    )
+    if (name := _name_for("ids", given)) is not None:
+        stored = as_ids(given[name])
+        if (
+            ids is not None and (codes_among(as_ids(ids), stored) >= 0).any()
+        ):  # else they are new names
+            listed = _joined(
+                {"id": ids} | ({} if subjects is None else {"subject": subjects}), stored
+            )
+            ids, subjects = None, listed.get("subject")
+        elif isinstance(subjects, pd.Series):
+            subjects = _joined({"subject": subjects}, stored)["subject"]
+    if (own := ids if ids is not None else given.get(name or "")) is not None:
+        table = _joined(table, as_ids(own))
+    given |= table
     for role, values in (("subjects", subjects), ("ids", ids)):
-        if is_path(values):
-            values = _read_list(values, count, role, encoding)
         if (name := _name_for(role, given)) is not None and values is None:
             values = given.pop(name)
         elif name is not None and role == "subjects" and fold(name) == "subject":
             del given[name]  # the argument takes its place
         if values is not None:
             given[role] = values
+
     rows = pd.Series(np.arange(count), vectors.index) if isinstance(vectors, pd.DataFrame) else None
     given = {name: v for name, v in aligned({None: rows, **given}).items() if name is not None}
     for name, values in given.items():
@@ -147,6 +166,35 @@ def as_samples(
         as_ids(given.pop(role)) if role in given else None for role in reversed(_NAMES)
     )
     return Samples(_as_vectors(vectors), ids, subjects, pd.DataFrame(given, range(count)))
+
+
+def _joined(table: dict[str, Any], ids: pd.Categorical) -> dict[str, Any]:
+    """Put a table's rows in the order of the samples' `ids`, if it has ids of its own.
+
+    Those are in a column, which is then left out, or in an index that names some of the samples.
+    """
+    if not table:
+        return table
+    name, index = _name_for("ids", table), getattr(next(iter(table.values())), "index", None)
+    if name is not None:
+        theirs = as_ids(table[name])
+    elif isinstance(index, pd.Index) and index.dtype.kind not in "iuf":
+        theirs = as_ids(index)
+    else:
+        return table
+    _require_distinct(theirs)
+    codes = codes_among(ids, compact(theirs))
+    if name is None and (codes < 0).all():
+        return table
+    if (codes < 0).any():
+        raise InputError(
+            f"The table of samples has no row for {some(ids[codes < 0], 3)}. Its ids, such as "
+            f"{some(theirs, 3)}, must include those of the embeddings."
+        )
+    if uneven := [column for column, values in table.items() if len(values) != len(theirs)]:
+        raise InputError(f"There are {len(theirs):,} ids, but another number of {some(uneven)}.")
+    rows = np.argsort(compact(theirs).codes)[codes]
+    return {x: pd.Series(values).array[rows] for x, values in table.items() if x != name}
 
 
 def _vectors_and_columns(source: Any) -> tuple[Any, dict[str, Any]]:
@@ -181,7 +229,7 @@ def _as_vectors(values: Any) -> np.ndarray:
         )
     if (infinite := np.isinf(vectors).any(axis=1)).any():
         raise InputError(f"Embedding {infinite.argmax()} is infinite. Write a failure as NaN.")
-    return np.ascontiguousarray(vectors, np.float32 if vectors.itemsize <= 4 else np.float64)
+    return np.ascontiguousarray(vectors)
 
 
 def _name_for(role: str, names: Any) -> str | None:
@@ -212,3 +260,9 @@ def _read_list(given: FilePath, count: int, role: str, encoding: str) -> Any:
             f"{found}. Pass a table of several columns, with a header, as --samples (columns=)."
         )
     return lines
+
+
+def _require_distinct(ids: pd.Categorical) -> None:
+    if len(compact(ids).categories) < len(ids):
+        repeated = some(ids[pd.Index(ids.codes).duplicated()], 3)
+        raise InputError(f"Each sample needs an id of its own, but {repeated} repeats.")

@@ -1,14 +1,15 @@
-"""Compute cosine similarities and Euclidean distances, in blocks of bounded size."""
+"""Compute cosine similarities and Euclidean or Hamming distances, in blocks of bounded size."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.errors import InputError
 
-METRICS = ("cosine", "euclidean")
+METRICS = ("cosine", "euclidean", "hamming")
 BLOCK_SCORES = 2**21
 
 
@@ -20,7 +21,11 @@ def blocks(rows: int, width: int, cells: int | None = None) -> Iterator[slice]:
 
 @dataclass(frozen=True)
 class Metric:
-    """The cosine or the Euclidean distance. Vectors must pass through `prepared` first."""
+    """A way to compare vectors, which must pass through `prepared` first.
+
+    The Hamming distance is the share of bits that differ. Bits are held as -1 and +1, so that it
+    follows from a product, and the mean of several codes gives the mean of their distances.
+    """
 
     name: str
 
@@ -28,26 +33,56 @@ class Metric:
         if self.name not in METRICS:
             raise InputError(f"metric must be one of {', '.join(METRICS)}, not {self.name!r}.")
 
+    @classmethod
+    def suiting(cls, vectors: np.ndarray, name: str | None) -> Self:
+        """Return the metric of that name. The default is the cosine, unless it may be wrong."""
+        is_bytes = vectors.dtype.kind == "u" or vectors.dtype == np.int8
+        if name is None and is_bytes and (vectors.max() > 1 or vectors.min() < -1):
+            raise InputError(
+                f"These embeddings are {vectors.dtype}, so they may be packed bits or quantised "
+                'numbers. Name the metric: "hamming" for bits, else "cosine" or "euclidean" '
+                "(metric=, --metric)."
+            )
+        return cls(name or "cosine")
+
     @property
     def distance(self) -> bool:
+        return self.name != "cosine"
+
+    @property
+    def _is_euclidean(self) -> bool:
         return self.name == "euclidean"
 
     def prepared(self, vectors: np.ndarray) -> np.ndarray:
-        """Scale vectors to unit length for the cosine. A zero vector then becomes NaN."""
-        if self.distance:  # in float32, a short distance would be lost in the squares' rounding
-            return vectors.astype(np.float64, copy=False)
+        """Return the vectors as this metric compares them, with NaN in place of an empty one."""
+        empty = ~vectors.any(axis=1)
+        if self.name == "hamming":
+            vectors = _signs(vectors)
+        elif self._is_euclidean:  # in float32, a short distance would be lost in rounding
+            vectors = vectors.astype(np.float64, copy=False)
+        else:
+            vectors = as_floats(vectors)
+        return self.rescaled(np.where(empty[:, None], np.nan, vectors) if empty.any() else vectors)
+
+    def rescaled(self, vectors: np.ndarray) -> np.ndarray:
+        """Scale prepared vectors, or their means, to unit length if this is the cosine."""
+        if self.distance:
+            return vectors
         length = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
         return vectors / np.where(length > 0, length, np.nan).astype(vectors.dtype)[:, None]
+
+    def _of_products(self, scores: np.ndarray, bits: int) -> np.ndarray:
+        return (bits - scores) / np.float64(2 * bits) if self.name == "hamming" else scores
 
     def matrix(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Score every row of `left` against every row of `right`."""
         scores = left @ right.T
-        if self.distance:
+        if self._is_euclidean:
             scores *= -2
             scores += _dots(left, left)[:, None]
             scores += _dots(right, right)
             np.sqrt(np.maximum(scores, 0, out=scores), out=scores)
-        return scores
+        return self._of_products(scores, left.shape[1])
 
     def paired(
         self, left: np.ndarray, right: np.ndarray, rows: Integers, others: Integers
@@ -56,10 +91,12 @@ class Metric:
         scores = np.empty(len(rows))
         for block in blocks(len(rows), left.shape[1], 2**16):
             first, second = left.take(rows[block], axis=0), right.take(others[block], axis=0)
-            if self.distance:
+            if self._is_euclidean:
                 first -= second
-            scores[block] = np.sqrt(_dots(first, first)) if self.distance else _dots(first, second)
-        return scores
+                scores[block] = np.sqrt(_dots(first, first))
+            else:
+                scores[block] = _dots(first, second)
+        return self._of_products(scores, left.shape[1])
 
     def moments(self, vectors: np.ndarray, cohort: np.ndarray) -> Floats:
         """Return the mean and standard deviation of each vector's scores against the cohort."""
@@ -92,3 +129,18 @@ class Metric:
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", left, right)
+
+
+def as_floats(vectors: np.ndarray) -> np.ndarray:
+    return vectors.astype(np.float32 if vectors.itemsize <= 4 else np.float64, copy=False)
+
+
+def _signs(codes: np.ndarray) -> np.ndarray:
+    """Return bits as -1 and +1, given as 0 and 1, as -1 and +1, or packed into integers."""
+    values = set(np.unique(codes[codes.any(axis=1)[:, None] & ~np.isnan(codes)]).tolist())
+    if not (values <= {0, 1} or values <= {-1, 1}):
+        if codes.dtype.kind == "f":
+            raise InputError("The Hamming distance needs bits, or integers that hold packed bits.")
+        is_byte = 0 <= min(values) <= max(values) < 256 and codes.dtype.kind == "i"
+        codes = np.unpackbits(codes.astype(np.uint8) if is_byte else codes.view(np.uint8), axis=1)
+    return np.where(np.isnan(codes), np.nan, np.where(codes > 0, 1, -1)).astype(np.float32)

@@ -25,7 +25,7 @@ from bayesnorm.thresholds.repeats import SeenTrials
 _SKETCH = [f"trial{number}" for number in range(4)]  # some hashes, to know a stage's trials again
 _COLUMNS = {
     **dict.fromkeys(("site", "model"), object),
-    **dict.fromkeys(("model_hash", "model_key", "stage_key", *_SKETCH), np.uint64),
+    **dict.fromkeys(("model_hash", "owner", "model_key", "stage_key", *_SKETCH), np.uint64),
     **dict.fromkeys((*SIZES, "low", "high"), float),
     **dict.fromkeys(("people", "trials"), int),
 }
@@ -41,7 +41,7 @@ class Cohorts:
 
     `low` and `high` are the raw scores one standard deviation either side of the mean deviate. They
     keep their meaning when another site joins the fit and moves the surface. `forgotten` has the
-    hashes of models whose rows were dropped, so that a rule drops them too.
+    hashes of models whose rows were replaced, so that a rule forgets those rows too.
     """
 
     rows: pd.DataFrame = field(default_factory=_no_rows)
@@ -58,6 +58,7 @@ class Cohorts:
         values = deviates.of(scorer.strictness(evidence.score, length, frames))
         trials = evidence.columns[["model", *SIZES]].assign(
             model_hash=evidence.model,
+            owner=evidence.owner,
             trial=evidence.trial,
             model_key=key,
             stage_key=mixed(key, node),
@@ -68,7 +69,11 @@ class Cohorts:
         # As far below the worst development score as that is below the best is a failure's code.
         trials = trials[scorer.axes.standard(evidence.value) > 2 * scorer.axes.floor]
         stages = trials.groupby("stage_key")
-        rows = stages[["model", "model_hash", "model_key"]].first().join(stages[list(SIZES)].mean())
+        rows = (
+            stages[["model", "model_hash", "owner", "model_key"]]
+            .first()
+            .join(stages[list(SIZES)].mean())
+        )
         mean, sd = stages["value"].mean().to_numpy(), stages["value"].std(ddof=0).to_numpy()
         for name, deviate in (("low", mean - sd), ("high", mean + sd)):
             rows[name] = scorer.scores(deviates.strictness(deviate), *sizes_of(rows))
@@ -95,9 +100,11 @@ class Cohorts:
     def take(self, rows: Flags) -> Self:
         return replace(self, rows=self.rows[rows])
 
-    def forget(self, rows: Flags) -> Self:
-        gone = np.union1d(self.forgotten, self.rows["model_hash"][rows])
-        return type(self)(self.rows[~rows], gone)
+    def without_ids(self, keys: Keys) -> Self:
+        """With no trace of the models that have these hashes, or whose owners have."""
+        theirs = self.rows["model_hash"].isin(keys) | self.rows["owner"].isin(keys)
+        gone = np.union1d(keys, self.rows["model_hash"][theirs])
+        return type(self)(self.rows[~theirs], np.setdiff1d(self.forgotten, gone))
 
     def at(self, name: str, surfaces: Surfaces) -> Self:
         """The rows that the surface of that name answers for."""

@@ -22,6 +22,7 @@ from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.later_users import replay_cuts
 from bayesnorm.thresholds.lookup import Promise
 from bayesnorm.thresholds.repeats import SeenTrials
+from bayesnorm.thresholds.scorer import RawScore
 
 
 class _Replays(NamedTuple):
@@ -86,6 +87,10 @@ class EnrolledModels:
     @property
     def models(self) -> pd.Index:
         return self.table.index
+
+    @property
+    def raw_score(self) -> RawScore:
+        return RawScore(self.surfaces.axis)
 
     @property
     def fingerprints(self) -> Keys:

@@ -1,6 +1,7 @@
 """Fitting the threshold surface, and asking it for bands and rules."""
 
 from dataclasses import dataclass, field, replace
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -10,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import FilePath, as_confidence, fraction, some, whole
 from bayesnorm.data.axis import Axis
+from bayesnorm.data.records import hashed
 from bayesnorm.display import as_html
-from bayesnorm.errors import InputError
+from bayesnorm.errors import InputError, UnknownModelError
 from bayesnorm.fcdt import fit
 from bayesnorm.fcdt.cohorts import Cohorts
 from bayesnorm.fcdt.diagnosis import diagnose
 from bayesnorm.fcdt.grid import paired
+from bayesnorm.fcdt.measure import ROLES
 from bayesnorm.fcdt.rule import FcdtRule, set_rule
 from bayesnorm.fcdt.scorer import Surfaces, SurfaceScorer
 from bayesnorm.fcdt.surface import probit
@@ -24,7 +27,7 @@ from bayesnorm.model.diagnosis import Diagnosis
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.rates import target_of
-from bayesnorm.trials import as_ids
+from bayesnorm.trials.ids import id_index
 
 if TYPE_CHECKING:
     from bayesnorm.model.arviz import ArvizData
@@ -85,6 +88,7 @@ class Fcdt:
     surfaces: Surfaces
     assume_independent: bool
     cohorts: Cohorts = field(default_factory=Cohorts)
+    last_erasure: str | None = None  # a random mark, by which a rule notices `drop`
     _seen: storage.Revisions = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -146,7 +150,7 @@ class Fcdt:
             "distance": self.distance,
             "bounds": self.surfaces.axis.bounds,
             "placeholders": list(self.surfaces.axis.placeholders),
-        }
+        } | ({"last_erasure": self.last_erasure} if self.last_erasure else {})
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -253,7 +257,7 @@ class Fcdt:
             "same_people": bool(same_people),
         }
         rule = set_rule(self.surfaces, self.surfaces.name(site), aim, design, level)
-        return rule.extend(self) if len(self.cohorts.rows) else rule
+        return rule.extend(self)
 
     def enroll(self, trials: Any, *, site: str | None = None, replace: bool = False) -> Self:
         """A new fit that knows these models' own impostor scores. Nothing is sampled.
@@ -278,14 +282,27 @@ class Fcdt:
         ['new']
         """
         given = trials, site, self.assume_independent, replace
-        return self._with(fit.enrolled(self.surfaces, self.cohorts, *given))
+        return self._with(*fit.enrolled(self.surfaces, self.cohorts, *given))
 
-    def drop(self, models: ArrayLike | set[str]) -> Self:
-        """A new fit that has forgotten these enrolled models."""
-        ids = as_ids(np.ravel([*models] if isinstance(models, set | frozenset) else models))
-        if len(unknown := ids.categories.difference(self.models)):
-            raise InputError(f"Model {some(unknown, 3)} is not enrolled in this fit.")
-        return self._with(self.cohorts.forget(self.cohorts.rows["model"].isin(ids.categories)))
+    def drop(self, ids: ArrayLike | set[str]) -> Self:
+        """A new fit from which these models or people are erased, enrolled or of the development.
+
+        The surface stays as it is. Extend your rules afterwards: each then keeps only the models
+        that this fit has.
+        """
+        keys, sites = hashed(names := id_index(ids)), self.surfaces.measured
+        held = [site.residuals[role].to_numpy() for site in sites.values() for role in ROLES]
+        held += [self.cohorts.rows[role].to_numpy() for role in ("model_hash", "owner")]
+        if len(unknown := names[~np.isin(keys, np.concatenate([*held, self.cohorts.forgotten]))]):
+            raise UnknownModelError(f"This fit has no model or person {some(unknown)}.")
+        surfaces = self.surfaces
+        if any(site.involving(keys).any() for site in sites.values()):
+            surfaces = replace(
+                surfaces, measured={n: site.without(keys) for n, site in sites.items()}
+            )
+        return replace(
+            self._with(surfaces, self.cohorts.without_ids(keys)), last_erasure=token_hex(8)
+        )
 
     def add_site(
         self,
@@ -304,7 +321,7 @@ class Fcdt:
         """
         sampling = fit.Sampling(seed, chains, target_accept, progress)
         surfaces = fit.with_site(self.surfaces, str(name), trials, sampling)
-        return replace(self, surfaces=surfaces, _seen=dict(self._seen))
+        return self._with(surfaces, self.cohorts)
 
     def diagnose(self) -> Diagnosis:
         """Check the fit, and say in plain sentences what to do about each finding."""
@@ -332,16 +349,35 @@ class Fcdt:
     def save(self, path: FilePath) -> None:
         """Write a netCDF file for `bayesnorm.load`, which only its owner may read."""
         settings, groups = self.surfaces.saved()
-        settings["assume_independent"] = self.assume_independent
-        storage.save(path, "fcdt", settings, groups | self.cohorts.saved(), seen=self._seen)
+        settings |= {name: getattr(self, name) for name in ("assume_independent", "last_erasure")}
+        storage.save(
+            path,
+            "fcdt",
+            settings,
+            groups | self.cohorts.saved(),
+            seen=self._seen,
+            lost=self._lost_from,
+        )
 
     @classmethod
     def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
         surfaces = Surfaces.restore(settings, tree)
-        return cls(surfaces, settings["assume_independent"], Cohorts.restore(tree))
+        return cls(
+            surfaces,
+            settings["assume_independent"],
+            Cohorts.restore(tree),
+            settings["last_erasure"],
+        )
 
-    def _with(self, cohorts: Cohorts) -> Self:
-        return replace(self, cohorts=cohorts, _seen=dict(self._seen))
+    def _with(self, surfaces: Surfaces, cohorts: Cohorts) -> Self:
+        return replace(self, surfaces=surfaces, cohorts=cohorts, _seen=dict(self._seen))
+
+    def _lost_from(self, old: Any, descends: bool) -> str | None:
+        """What saving this over the `old` file would lose, as `storage.save` asks."""
+        if descends or "cohorts" not in old:
+            return None
+        kept = np.isin(old["cohorts/stage_key"], self.cohorts.rows["stage_key"])
+        return None if kept.all() else "later enrolments"
 
 
 def _target(fmr: float | None, level: str | None) -> float:

@@ -1,5 +1,6 @@
 """From trials to what an FCDT fit holds: its surfaces, and its enrolled models' cohorts."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from bayesnorm.fcdt.trials import (
     by_site,
     sized_evidence,
     sized_trials,
+    with_best,
     with_placeholders,
 )
 from bayesnorm.thresholds.later_users import warn_of_unexplained
@@ -39,7 +41,7 @@ class Sampling(NamedTuple):
 
 def fit(trials: Any, axis: Axis, sampling: Sampling) -> Surfaces:
     sites = by_site(trials)
-    axis = with_placeholders(axis, sites.values())
+    axis = with_best(with_placeholders(axis, sites.values()), sites.values())
     return sampled(axis, *measurements(sites, axis), sampling)
 
 
@@ -54,6 +56,7 @@ def with_site(surfaces: Surfaces, name: str, source: Any, sampling: Sampling) ->
         raise InputError(f"Site {name!r} is in this fit already. Choose another name.")
     trials = _of_one_site(by_site(sized_trials(source)), name)
     axis, axes = with_placeholders(surfaces.axis, [trials]), surfaces.axes
+    axis = replace(axis, best=max(axis.best, with_best(axis, [trials]).best))
     evidence = sized_evidence(trials, axis)
     return sampled(axis, axes, surfaces.measured | {name: measure(evidence, axes, name)}, sampling)
 
@@ -95,9 +98,9 @@ def enrolled(
     source: Any,
     site: str | None,
     assume_independent: bool,
-    replace: bool,
-) -> Cohorts:
-    """`cohorts` with those of these trials."""
+    afresh: bool,
+) -> tuple[Surfaces, Cohorts]:
+    """`cohorts` with those of these trials, and `surfaces` knowing their failure codes."""
     trials = read_log(source)
     if "label" not in trials:
         trials["label"] = pd.Categorical.from_codes(np.zeros(len(trials), np.int8), LABELS)
@@ -106,8 +109,11 @@ def enrolled(
             "Enrolled models are judged on the development models, and most of those met only one "
             "impostor at a stage. Fit on trials of several people against each model."
         )
-    for name, part in _placed(trials, site, surfaces).items():
-        evidence = sized_evidence(part, with_placeholders(surfaces.axis, [part]))
+    sites = _placed(trials, site, surfaces)
+    if (axis := with_placeholders(surfaces.axis, sites.values())) != surfaces.axis:
+        surfaces = replace(surfaces, axis=axis)
+    for name, part in sites.items():
+        evidence = sized_evidence(part, axis)
         if not evidence.has("fmr"):
             raise InputError("A model is enrolled with impostor scores, and there are none here.")
         evidence = evidence.take(evidence.rows("fmr"))
@@ -125,8 +131,8 @@ def enrolled(
         tried = pd.Index(evidence.columns["model"].unique().astype(object))
         if len(set_aside := tried.difference(added.models)):
             warn_of_unexplained(set_aside)
-        cohorts = (cohorts.without(evidence, name) if replace else cohorts).joined(added)
-    return cohorts
+        cohorts = (cohorts.without(evidence, name) if afresh else cohorts).joined(added)
+    return surfaces, cohorts
 
 
 def _placed(trials: pd.DataFrame, site: str | None, surfaces: Surfaces) -> dict[str, pd.DataFrame]:

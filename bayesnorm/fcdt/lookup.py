@@ -194,8 +194,7 @@ class GridLookup(Lookup):
             for group in (*self.groups, "")
         ]
         table = pd.concat(parts, ignore_index=True).assign(accept_if=self.accept_if)
-        if self.axis.bounds:
-            table["score_limit"] = self.axis.bounds[not self.axis.distance]
+        table = self._with_failures(table)
         if self.site != UNNAMED:
             table["site"] = self.site
         return table.assign(model_json=as_json(pd.Index(table["model"]))) if model.any() else table

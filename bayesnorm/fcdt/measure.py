@@ -7,8 +7,8 @@ estimate's covariance, and for every trial a surface whose shape owes nothing to
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -49,6 +49,18 @@ class Measurement:
     bins: xr.Dataset
     residuals: xr.Dataset
     columns: xr.Dataset
+
+    def involving(self, keys: Keys) -> Flags:
+        """The kept trials whose model, owner or impostor has one of these hashes."""
+        return np.any([np.isin(self.residuals[role], keys) for role in ROLES], axis=0)
+
+    def without(self, keys: Keys) -> Self:
+        """With none of the trials `involving` these hashes. The summaries stay as they are."""
+        stay = ~self.involving(keys)
+        others = columns.as_frame(self.columns, len(stay))[stay]
+        return replace(
+            self, residuals=self.residuals.isel(trial=stay), columns=columns.as_group(others)
+        )
 
 
 def measure(evidence: Evidence, axes: Axes, site: str) -> Measurement:
@@ -228,6 +240,7 @@ def _groups(trials: Impostors) -> tuple[Callable[[Keys], Integers], int]:
     return lambda people: group[dealt.get_indexer(people)], groups
 
 
+ROLES = ("model", "owner", "person")
 _FIELDS = ("key", "model", "owner", "person", "genuine", "weight", "score", "strictness")
 
 

@@ -1,7 +1,7 @@
 """The impostor trials that calibrate a threshold surface, and the bins that they fall into."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayesnorm.data.records import Keys
 from bayesnorm.errors import InputError
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.trials import as_ids, as_trials, check_direction, is_genuine
+from bayesnorm.trials.columns import FAILURE_VALUES
 
 # The site of trials that name none, and any site that a fit of several has not seen.
 UNNAMED, UNSEEN = "default", "(unseen)"
@@ -88,12 +89,18 @@ def sized_evidence(source: Any, axis: Axis) -> Evidence:
 
 def with_placeholders(axis: Axis, sites: Iterable[pd.DataFrame]) -> Axis:
     """`axis`, knowing also the codes that stand for no score in these sites' trials."""
-    codes = set(axis.placeholders)
     for trials in sites:
         scores, scored = trials["score"].to_numpy(), trials["score"].notna().to_numpy()
         found = scores[scored], is_genuine(trials)[scored], axis.distance, axis.bounds
-        codes.update(find_placeholders(*found))
-    return replace(axis, placeholders=tuple(sorted(codes)))
+        axis = axis.with_codes([*find_placeholders(*found), *trials.attrs.get(FAILURE_VALUES, ())])
+    return axis
+
+
+def with_best(axis: Axis, sites: Iterable[pd.DataFrame]) -> Axis:
+    """`axis`, knowing the best of these sites' scores."""
+    scores = np.concatenate([trials["score"].to_numpy() for trials in sites])
+    scores = scores[~np.isnan(scores) & ~np.isin(scores, axis.placeholders)]
+    return axis.with_best(scores) if len(scores) else axis
 
 
 def by_site(source: Any) -> dict[str, pd.DataFrame]:

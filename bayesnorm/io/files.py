@@ -4,7 +4,8 @@ import os
 import secrets
 import signal
 import threading
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,15 +13,17 @@ from bayesnorm.arguments import FilePath
 from bayesnorm.errors import InputError
 
 _OWNER_ONLY = 0o600
-_NETCDF = b"\x89HDF"
 
 
 @contextmanager
-def replacing(path: FilePath, *, private: bool = False) -> Iterator[Path]:
+def replacing(
+    path: FilePath, kind_of: Callable[[Path], object], *, private: bool = False
+) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block ends without an error.
 
-    A `private` file is readable by its owner alone from the moment that it exists. Any other keeps
-    the mode of the file that it replaces.
+    Every output is written so. It replaces only an empty file or one of its own kind, which is one
+    for which `kind_of` gives the same. A `private` file is readable by its owner alone from the
+    moment that it exists. Any other keeps the mode of the file that it replaces.
     """
     target = writable(path)
     scratch = target.with_name(f".{secrets.token_hex(6)}.partial{target.suffix}")
@@ -35,7 +38,7 @@ def replacing(path: FilePath, *, private: bool = False) -> Iterator[Path]:
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-            _require_same_format(scratch, target)
+            require_kind(path, kind_of, kind_of(scratch))
             scratch.replace(target)
         except OSError as error:
             if error.errno and error.filename in (None, str(scratch)):
@@ -55,6 +58,32 @@ def writable(path: FilePath) -> Path:
     return target
 
 
+def require_kind(path: FilePath, kind_of: Callable[[Path], object], kind: object) -> None:
+    """Refuse if a file at `path` holds anything but this `kind` of output."""
+    if not (target := writable(path)).exists() or not target.stat().st_size:
+        return
+    with suppress(OSError, ValueError, KeyError, EOFError, RuntimeError, zlib.error):
+        if kind_of(target) == kind:
+            return
+    raise would_be_lost(path, "another kind of data")
+
+
+def would_be_lost(path: FilePath, what: str) -> InputError:
+    return InputError(
+        f"{path} holds {what}, which would be lost. Choose another path, or delete that file first."
+    )
+
+
+def first_bytes(count: int) -> Callable[[Path], bytes]:
+    """A `kind_of` for outputs that all start alike."""
+
+    def start(path: Path) -> bytes:
+        with path.open("rb") as file:
+            return file.read(count)
+
+    return start
+
+
 @contextmanager
 def locked(path: FilePath) -> Iterator[None]:
     """Wait until no other thread or process is updating `path`. A thread may enter it twice."""
@@ -71,21 +100,6 @@ def locked(path: FilePath) -> Iterator[None]:
             ):  # whoever is waiting sees that it has gone, and makes another
                 with suppress(OSError):
                     marker.unlink()
-
-
-def is_netcdf(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_NETCDF)) == _NETCDF
-
-
-def _require_same_format(new: Path, old: Path) -> None:
-    """A fit in place of a score file, or a table in place of a fit, is a slip of the hand."""
-    if old.suffix != ".nc" and old.exists() and old.stat().st_size:  # noqa: SIM102
-        if is_netcdf(new) != is_netcdf(old):
-            raise InputError(
-                f"{old} holds another kind of data, which would be lost. Choose another path, or "
-                "delete that file first."
-            )
 
 
 @contextmanager

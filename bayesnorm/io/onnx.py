@@ -13,10 +13,11 @@ import numpy as np
 from bayesnorm import __version__
 from bayesnorm.arguments import FilePath
 from bayesnorm.errors import InputError
-from bayesnorm.io.files import replacing
+from bayesnorm.io.files import first_bytes, replacing
 
 # Those of 2022, which any ONNX Runtime from 1.12 reads.
 _OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 2}, 8
+_PRODUCER_END = 13  # a file starts with its IR version and the name of the library that wrote it
 _LARGEST_FILE = 2**31 - 2**26
 
 
@@ -41,6 +42,7 @@ class Value:
     __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", reverse=True)
     __ge__, __le__ = _binary("GreaterOrEqual"), _binary("LessOrEqual")
     __and__, __or__, __lt__ = _binary("And"), _binary("Or"), _binary("Less")
+    __gt__ = _binary("Greater")
     equals, at_least, at_most = _binary("Equal"), _binary("Max"), _binary("Min")
 
     def __invert__(self) -> "Value":
@@ -126,7 +128,7 @@ class Graph:
             producer_version=__version__,
             doc_string=about,
         )
-        with replacing(path) as scratch:
+        with replacing(path, first_bytes(_PRODUCER_END)) as scratch:
             scratch.write_bytes(model.SerializeToString())
 
     def _described(self, name: str, dtype: type) -> Any:

@@ -7,7 +7,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from importlib import metadata
 from pathlib import Path
@@ -22,13 +22,12 @@ import xarray as xr
 from bayesnorm import __version__
 from bayesnorm.arguments import FilePath
 from bayesnorm.errors import InputError, SavedFileError
-from bayesnorm.io.files import locked, replacing, writable
+from bayesnorm.io.files import locked, replacing, require_kind, would_be_lost, writable
 
 FORMAT_VERSION = 3
 _SEAL = b"\nbayesnorm sha256 "
 _SEAL_LENGTH = len(_SEAL) + 64
 _CHUNK = 2**20
-_THRESHOLDS = ("threshold", "fcdt-rule")  # these can be set again from their fit
 
 # The seals that files had when a fit was loaded from them, or saved to them.
 Revisions = dict[Path, bytes]
@@ -56,11 +55,13 @@ def save(
     *,
     private: bool = True,
     seen: Revisions | None = None,
+    lost: Callable[[h5py.File, bool], str | None] | None = None,
 ) -> None:
     """Write `settings` as JSON and each of `groups` (Datasets or DataTrees) as a netCDF group.
 
     A `private` file is readable by its owner alone. A file in `seen` is replaced only if it is
-    still as it was then, and `seen` learns of the new one.
+    still as it was then, and `seen` learns of the new one. `lost` says what replacing a file of
+    the same kind would lose, given that file and whether the new one descends from it.
     """
     header = {
         "bayesnorm_format": FORMAT_VERSION,
@@ -79,11 +80,25 @@ def save(
 
     target, seen = writable(path), {} if seen is None else seen
     with locked(target) if target in seen else nullcontext():
-        if target.exists():
-            _require_no_loss(target, kind, seen.get(target))
-        with replacing(path, private=private) as scratch, scratch.open("wb") as file:
+        require_replaceable(path, kind)
+        if target.exists() and target.stat().st_size and lost:
+            with target.open("rb") as stream, h5py.File(stream) as old:
+                if target in seen and _ending(stream) != seen[target]:
+                    raise InputError(
+                        f"{path} has been saved again since this fit came from it, and what was "
+                        "added then would be lost. Load it again and repeat your change, or choose "
+                        "another path."
+                    )
+                if what := lost(old, target in seen):
+                    raise would_be_lost(path, what)
+        with replacing(path, _kind_of, private=private) as scratch, scratch.open("wb") as file:
             file.writelines([content.getbuffer(), seal])
     seen[target] = seal
+
+
+def require_replaceable(path: FilePath, kind: str) -> None:
+    """Refuse a path that holds another kind of file. Call it early to spare a long fit."""
+    require_kind(path, _kind_of, _family(kind))
 
 
 def read(path: FilePath) -> Saved:
@@ -147,20 +162,11 @@ def _ending(file: IO[bytes]) -> bytes:
     return file.read()
 
 
-def _require_no_loss(target: Path, kind: str, expected: bytes | None) -> None:
-    with target.open("rb") as file:
-        if expected and _ending(file) != expected:
-            raise InputError(
-                f"{target} has been saved again since this fit came from it, and what was added "
-                "then would be lost. Load it again and repeat your change, or choose another path."
-            )
-        try:
-            with h5py.File(file) as old:
-                held = old.attrs["kind"] if "bayesnorm_format" in old.attrs else kind
-        except (OSError, KeyError, RuntimeError):
-            return
-    if held not in _THRESHOLDS and held.split("-")[-1] != kind.split("-")[-1]:
-        raise InputError(
-            f"{target} holds a fit ({held}), which would be lost. Choose another path for the "
-            f"{kind}, or delete that file first."
-        )
+def _kind_of(path: Path) -> str:
+    with path.open("rb") as stream, h5py.File(stream) as file:
+        return _family(file.attrs["kind"])
+
+
+def _family(kind: str) -> str:
+    """Normalisers of all methods are one kind of output."""
+    return kind.split("-")[-1]

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats
-from bayesnorm.constants import LEAST_WITHIN_MODEL
+from bayesnorm.constants import LEAST_COHORT, LEAST_WITHIN_MODEL
 from bayesnorm.data.block import Block
+from bayesnorm.data.columns import COHORT_FINGERPRINT, COHORT_SIZE, as_numbers
 from bayesnorm.data.covariates import (
     GAIN,
     GAIN_RANGE,
@@ -20,9 +21,13 @@ from bayesnorm.data.covariates import (
     restored_covariate,
 )
 from bayesnorm.data.moments import GENUINE, IMPOSTOR
+from bayesnorm.errors import InputError
+from bayesnorm.io.onnx import Graph, Value
 from bayesnorm.jit import jit
 from bayesnorm.model.conjugate import Population
 from bayesnorm.model.warp import on_grain
+from bayesnorm.trials import as_ids
+from bayesnorm.trials.ids import compact
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +44,8 @@ class Adjustment:
         The terms' covariance over one model's impostor trials, over the impostor variance.
     of_model
         Whether each term describes the model, rather than the trial.
-    cohort_size
-        The smallest cohort that the fitted cohort statistics came from.
+    cohort_size, cohorts
+        The smallest cohort that the fitted cohort statistics came from, and their fingerprints.
     """
 
     covariates: tuple[Covariate, ...] = ()
@@ -49,6 +54,7 @@ class Adjustment:
     within: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     of_model: Sequence[bool] = ()
     cohort_size: float = 0.0
+    cohorts: Sequence[str] = ()
 
     @classmethod
     def learn(
@@ -85,9 +91,13 @@ class Adjustment:
             values = mean + (values - mean) / np.sqrt(1 + self.unexplained(terms, block))
         return on_grain(values)
 
-    def unexplained(self, terms: Floats, block: Block) -> Floats:
-        """By trial, the variance that its missing terms add to an impostor's, as a share of it."""
-        unknown = (np.isnan(terms) & ~block.genuine[:, None]) * self.shift[:, IMPOSTOR]
+    def unexplained(self, terms: Floats, block: Block, ignored: Sequence[str] = ()) -> Floats:
+        """By trial, the variance that its missing terms add to an impostor's, as a share of it.
+
+        The terms of the `ignored` covariates add nothing.
+        """
+        counts = np.array([c.name not in ignored for c in self.covariates for _ in c.terms], bool)
+        unknown = (np.isnan(terms) & ~block.genuine[:, None] & counts) * self.shift[:, IMPOSTOR]
         return ((unknown @ self.within) * unknown).sum(axis=1)
 
     def effects(self, encoded: Mapping[str, np.ndarray], part: slice) -> Floats:
@@ -106,6 +116,33 @@ class Adjustment:
         absent = np.broadcast_to(np.nan, count)
         return {c.name: c.encode(columns.get(c.name, absent)) for c in self.covariates}
 
+    def require_fitted_cohort(self, columns: Mapping[str, Any]) -> None:
+        """Refuse statistics that say they come from another cohort than the fitted ones."""
+        if self.cohort_size and COHORT_SIZE in columns:
+            sizes = as_numbers(columns[COHORT_SIZE], COHORT_SIZE)
+            if (size := np.fmin.reduce(sizes, initial=np.inf)) < LEAST_COHORT * self.cohort_size:
+                raise InputError(
+                    f"These statistics come from a cohort of {size:,.0f}, and the fitted ones from "
+                    f"{self.cohort_size:,.0f}. Attach the same cohort."
+                )
+        if self.cohorts and COHORT_FINGERPRINT in columns:
+            given = as_ids(columns[COHORT_FINGERPRINT], missing_ok=True)
+            if len(compact(given).categories.difference(self.cohorts)):
+                raise InputError(
+                    "These statistics come from another cohort than the fitted ones. Use the very "
+                    "same cohort, with a row for each of its models even if the score is missing, "
+                    "or fit again with this one."
+                )
+
+    def fitted_cohort_in(self, graph: Graph) -> Value:
+        """The trials that `require_fitted_cohort` would take, as nodes of an ONNX graph."""
+        known = graph.value(True)
+        if self.cohort_size:
+            known &= ~(graph.input(COHORT_SIZE, float) < LEAST_COHORT * float(self.cohort_size))
+        if self.cohorts:
+            known &= graph.input(COHORT_FINGERPRINT, object).among([*self.cohorts, ""], -1) >= 0
+        return known
+
     def by_covariate(self) -> Iterator[tuple[Any, slice]]:
         """Each covariate, and the place of its terms."""
         start = 0
@@ -121,9 +158,8 @@ class Adjustment:
         shapes = {"shift": (terms, 2), "weights": (3, terms), "within": (terms, terms)}
         shift, weights, within = (np.reshape(settings[k], shape) for k, shape in shapes.items())
         covariates = tuple(map(restored_covariate, settings["covariates"]))
-        return cls(
-            covariates, shift, weights, within, settings["of_model"], settings["cohort_size"]
-        )
+        others = (settings[name] for name in ("of_model", "cohort_size", "cohorts"))
+        return cls(covariates, shift, weights, within, *others)
 
 
 @jit

@@ -54,7 +54,7 @@ def by_model(
     """
     draws, sample = Population.of_posterior(posterior), enrolment.sample
     products = Products.of(enrolment.moments)
-    if sample is not None and unadjusted and (sample["weight"] == 1).all():
+    if sample is not None and unadjusted and len(sample) == enrolment.moments.trials.sum():
         values = method.values(sample["score"].to_numpy())
         products = Products.of_block(_block(sample), enrolment.moments, values, unadjusted.terms)
     # The moments are of scores from which the median shifts have been taken already.

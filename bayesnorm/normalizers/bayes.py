@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from bayesnorm.arguments import Floats, fraction, some
 from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.data.products import shift_draws
+from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import InputError
 from bayesnorm.model.diagnosis import Convergence
 from bayesnorm.normalizers.arviz_groups import (
@@ -181,7 +182,12 @@ class BayesNormalizer(Normalizer):
         return self._summaries(lambda own: own.model_parameters(models, prob))
 
     def interval(
-        self, scores: Any, models: ArrayLike | None = None, *, prob: float = 0.9
+        self,
+        scores: Any,
+        models: ArrayLike | None = None,
+        *,
+        prob: float = 0.9,
+        unknown: Unknown = "error",
     ) -> tuple[Floats, Floats]:
         """A credible interval for the LLR that knowing each model's true parameters would give.
 
@@ -189,7 +195,7 @@ class BayesNormalizer(Normalizer):
         recalibration. Far out in a tail, `normalize` can be more cautious than all of it.
         """
         prob, seed = fraction("prob", prob), self._origin["seed"]
-        return llr_interval(self.scorer, scores, models, prob, seed)
+        return llr_interval(self.scorer, scores, models, unknown, prob, seed)
 
     def zoo(self, *, share: float = 0.05) -> xr.Dataset:
         """Each model's posterior probability of being a `goat` or a `lamb`.

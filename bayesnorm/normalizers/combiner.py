@@ -10,9 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers, as_scores, some
-from bayesnorm.constants import LEAST_COHORT
 from bayesnorm.data.axis import Axis
-from bayesnorm.data.columns import COHORT_SIZE, ONE_SYSTEM, as_numbers, cohort_columns, read_table
+from bayesnorm.data.columns import ONE_SYSTEM, cohort_columns, read_table
 from bayesnorm.data.covariates import SHIFT
 from bayesnorm.data.partitions import is_dask
 from bayesnorm.data.roster import Roster, Unknown
@@ -197,6 +196,13 @@ class Combiner(RawScore):
         curves = (np.concatenate([a.curves[:-1], b.curves[:-1], a.curves[-1:]]) for a, b in pairs)
         return self._with(self.models.append(other.models), curves)
 
+    def with_codes_of(self, other: Self) -> Self:
+        pairs = zip(self.parts, other.parts, strict=True)
+        parts = [
+            replace(own, axis=own.axis.with_codes(new.axis.placeholders)) for own, new in pairs
+        ]
+        return replace(self, parts=parts)
+
     def as_onnx(self, row: Value) -> tuple[Value, Value]:
         llrs, present = zip(*(part.as_onnx(row) for part in self.parts), strict=True)
         result, known = row.graph.value(0.0), row.graph.value(False)
@@ -213,6 +219,8 @@ class Combiner(RawScore):
                 whole.choose(total.at_most(total * slope + offset), result),
                 known | whole,
             )
+        for part in self.parts:
+            known &= part.adjustment.fitted_cohort_in(row.graph)
         return result, known
 
     def saved(self) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
@@ -253,13 +261,7 @@ def _undisplaced(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _require_covariates(part: SystemTable, frame: pd.DataFrame) -> None:
-    if (fitted := part.adjustment.cohort_size) and COHORT_SIZE in frame:
-        sizes = as_numbers(frame[COHORT_SIZE], COHORT_SIZE)
-        if (size := np.fmin.reduce(sizes, initial=fitted)) < LEAST_COHORT * fitted:
-            raise InputError(
-                f"These statistics come from a cohort of {size:,.0f}, and the fitted ones from "
-                f"{fitted:,.0f}. Attach the same cohort."
-            )
+    part.adjustment.require_fitted_cohort(frame)
     absent = [c.name for c in part.adjustment.covariates if c.name not in frame]
     if absent and part.name in frame and frame[part.name].notna().any():
         attach = (

@@ -3,7 +3,8 @@
 Thresholds and diagnostics are made from the sample. Each of its rows has a trial's `model` (a
 position), `person`, `genuine` and `score`, and a `weight`, the number of trials that it stands for.
 It also has the `size`, `mean` and `within` of the trial's cluster, so that the trial can be held
-out at any later time.
+out at any later time. `counted` is false for a trial that serves its model but is no evidence, and
+`trial` is a hash of its ids, or 0 if it names no probe.
 
 Where systems are combined, `score` is the first that the trial has, and the others are per system:
 system 0 has its own score in `score0`, that score at average covariates in `adjusted0`, and then
@@ -24,6 +25,7 @@ from bayesnorm.constants import NEGLIGIBLE_VARIANCE
 from bayesnorm.data import columns, thinning
 from bayesnorm.data.block import Block
 from bayesnorm.data.blocks import Blocks
+from bayesnorm.data.columns import cohort_columns
 from bayesnorm.data.covariates import design
 from bayesnorm.data.moments import IMPOSTOR, Moments, by_label
 from bayesnorm.data.records import Catalogue, Keys, hashed, mixed, resolve_owners, trial_keys
@@ -91,7 +93,7 @@ class _Reduced(NamedTuple):
 class Enrolment:
     """The enrolled models. A fit saved for scoring alone has a `sketch` in place of the sample."""
 
-    models: pd.DataFrame  # by id: owner, failures, fingerprint, training_frames, and the COUNTS
+    models: pd.DataFrame  # by id: owner, training_frames, `Block.per_model` and the COUNTS
     curves: Sequence[Curves]  # by system
     sample: pd.DataFrame | None = None
     columns: pd.DataFrame | None = None  # the user's other columns of the sample
@@ -138,7 +140,9 @@ class Enrolment:
             return type(self)(models, [own])
         rows = self.sample[f"score{number}"].notna().to_numpy()
         names = {f"adjusted{number}": "score"} | {f"{x}{number}": x for x in _CLUSTER}
-        sample = self.sample.loc[rows, ["model", "person", "genuine", "weight", *names]]
+        sample = self.sample.loc[
+            rows, ["model", "person", "genuine", "weight", "counted", "trial", *names]
+        ]
         sample, others = (
             x.reset_index(drop=True) for x in (sample.rename(columns=names), self.columns[rows])
         )
@@ -166,17 +170,20 @@ class Enrolment:
         """The trials that would be recognised if they came again."""
         return self.sketch or SeenTrials.of(self.evidence())
 
-    def anonymous(self, people: Keys) -> Self:
-        """With these people's impostor trials kept, but no longer linked to their ids."""
-        if self.sample is None or not (rows := self.sample["person"].isin(people)).any():
+    def without_people(self, people: Keys) -> Self:
+        """With none of these people's impostor trials. The models' moments stay as they are."""
+        if self.sample is None or self.columns is None:
             return self
-        sample, own = self.sample.copy(), self.sample[rows]
-        scores = pd.Series(mixed(own["score"].to_numpy()), own.index)
-        sample.loc[rows, "person"] = scores.groupby(own["person"]).transform("sum")
-        others = cast(pd.DataFrame, self.columns).copy()
-        for name in others.select_dtypes(exclude="number"):  # such as an address
-            others[name] = others[name].mask(rows).astype("category").cat.remove_unused_categories()
+        stay = ~self.sample["person"].isin(people).to_numpy()
+        sample, others = (x[stay].reset_index(drop=True) for x in (self.sample, self.columns))
         return replace(self, sample=sample, columns=others, people=_present(self.people, sample))
+
+    def as_later(self) -> Self:
+        """For an enrolment after the fit, whose unnamed impostors are no evidence about people."""
+        sample = cast(pd.DataFrame, self.sample)
+        return replace(
+            self, sample=sample.assign(counted=sample["genuine"] | (sample["person"] != 0))
+        )
 
     def take(self, rows: Integers) -> Self:
         """These models alone."""
@@ -208,7 +215,11 @@ class Enrolment:
             column = models[name].to_numpy(copy=True)
             column[known] += other.models[name].to_numpy()[~new]
             models[name] = column
-        if len(known):  # a model that had cohort scores alone may only now show its owner
+        if len(known):
+            probes, latest = models["probes"].to_numpy(copy=True), other.models["probes"].to_numpy()
+            probes[known] = np.where(latest[~new], latest[~new], probes[known])
+            models["probes"] = probes
+            # A model that had cohort scores alone may only now show its owner.
             owners, shown = models["owner"].to_numpy(copy=True), other.models["owner"].to_numpy()
             unnamed = owners[known] == hashed(other.models.index[~new])
             owners[known[unnamed]] = shown[~new][unnamed]
@@ -300,7 +311,8 @@ def _reduce(
             values = adjustment.adjusted(values, terms, own)
             adjusted = method.scores(values)
             unexplained[present] = np.maximum(
-                unexplained[present], adjustment.unexplained(terms, own)
+                unexplained[present],
+                adjustment.unexplained(terms, own, cohort_columns(system.name)),
             )
         all_moments.append(moments := method.moments(own, values))
         all_curves.append(curves := method.curves(moments, own))
@@ -320,7 +332,8 @@ def _reduce(
     weight = _sample_weights(whole, llr, deviate, kept, seed)
     stay = np.flatnonzero(weight)
     sample = pd.DataFrame({name: x[stay] for name, x in notes.items()})
-    sample["weight"] = weight[stay].astype(np.float32)
+    sample["weight"], sample["counted"] = weight[stay].astype(np.float32), True
+    sample["trial"] = whole.trial[stay]
     models = whole.per_model().assign(**_counts(whole, unexplained > NEGLIGIBLE_VARIANCE))
     return _Reduced(models, all_moments, all_curves, sample, whole.scored[stay])
 

@@ -13,6 +13,7 @@ from bayesnorm.data.axis import Axis, find_placeholders
 from bayesnorm.data.block import Block
 from bayesnorm.data.blocks import Blocks, open_blocks
 from bayesnorm.data.columns import (
+    COHORT_FINGERPRINT,
     COHORT_SIZE,
     COHORT_STATISTICS,
     ONE_SYSTEM,
@@ -70,13 +71,16 @@ class Prepared:
         blocks.catalogue.require_fixed_templates()
         survey = Survey.of(blocks)
         sample = survey.sample(blocks)
+        axis = axis.with_codes(blocks.catalogue.failure_values)
         if codes := find_placeholders(sample.score, sample.genuine, axis.distance, axis.bounds):
-            blocks, axis = blocks.without(codes), replace(axis, placeholders=codes)
+            axis = axis.with_codes(codes)
+            blocks = blocks.without(axis.placeholders)
             survey = Survey.of(blocks)
             sample = survey.sample(blocks)
         axis.require_inside(survey.extremes)
         survey.require_fittable(sample, blocks, axis.distance)
-        return cls(blocks, survey, sample, axis.fitted(sample.score, sample.genuine), bend)
+        axis = axis.fitted(sample.score, sample.genuine).with_best(survey.extremes)
+        return cls(blocks, survey, sample, axis, bend)
 
     def with_covariates(self, names: Sequence[str], statistics: Sequence[str]) -> Self:
         """Those of the cohort's `statistics` that the trials have count as covariates too."""
@@ -120,10 +124,11 @@ class Prepared:
         method = BayesMethod.learn(self.axis, self.warp, moments, idata, resolved)
         terms = _terms(self.covariates, self.blocks.catalogue.levels, self.sample)
         adjustment = Adjustment.learn(self.covariates, shift, method.population, self.sample, terms)
-        size = np.nan_to_num(np.fmin.reduce(self.sample.column(COHORT_SIZE))) * bool(
-            self.covariates
-        )
-        return System(name, method, replace(adjustment, cohort_size=float(size)))
+        if self.covariates:
+            size = np.nan_to_num(np.fmin.reduce(self.sample.column(COHORT_SIZE)))
+            cohorts = list(self.blocks.catalogue.levels.get(COHORT_FINGERPRINT, ()))
+            adjustment = replace(adjustment, cohort_size=float(size), cohorts=cohorts)
+        return System(name, method, adjustment)
 
     def _gathered(self, reduce: Callable[[Block], Moments]) -> Moments:
         keys, parts = zip(*self.blocks.map(lambda block: (block.keys, reduce(block))), strict=True)
@@ -235,6 +240,7 @@ def fit(
         *names,
         *others,
         COHORT_SIZE,
+        COHORT_FINGERPRINT,
         *(column for name in names for column in cohort_columns(name)),
     ]
     with open_blocks(trials, needed, **reading_systems(names)) as blocks:

@@ -12,7 +12,8 @@ import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.data.covariates import SHIFT
-from bayesnorm.data.moments import IMPOSTOR
+from bayesnorm.data.moments import IMPOSTOR, Moments
+from bayesnorm.data.roster import Unknown
 from bayesnorm.model.conjugate import cell_posteriors, mean_and_sd
 from bayesnorm.normalizers.adjustment import weighed
 from bayesnorm.normalizers.combiner import fused
@@ -25,10 +26,10 @@ _DRAWS, _TRIALS = 1000, 256
 
 
 def llr_interval(
-    scorer: CurveScorer, scores: Any, models: Any, prob: float, seed: int
+    scorer: CurveScorer, scores: Any, models: Any, unknown: Unknown, prob: float, seed: int
 ) -> tuple[Floats, Floats]:
     """The weights of covariates and systems are taken as known."""
-    inputs, rows, shape = scorer.inputs(scores, models)
+    inputs, rows, shape = scorer.inputs(scores, models, unknown)
     places = [
         system.method.place(system.method.axis.acquired(own)) - effects[SHIFT]
         for system, (own, effects) in zip(scorer.systems, inputs, strict=True)
@@ -71,7 +72,8 @@ def _drawn_curves(
     scorer: CurveScorer, row: int, count: int, random: np.random.Generator
 ) -> Callable[[Floats], list[Floats]]:
     """From warped scores to their LLRs under each draw, before and after any recalibration."""
-    method, moments = scorer.bayes, scorer.enrolment.moments.take(np.array([row]))
+    method, is_enrolled = scorer.bayes, row < len(scorer.models)
+    moments = scorer.enrolment.moments.take(np.array([row])) if is_enrolled else Moments.empty(1)
     draws = method.draws.select(np.linspace(0, len(method.draws.mu) - 1, count).astype(int))
     mean, sd = mean_and_sd(cell_posteriors(draws, moments), random)
     curve, (kind,) = log_ratio(mean, sd**2, monotone=True), has_genuine(moments)

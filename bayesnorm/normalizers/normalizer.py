@@ -3,6 +3,8 @@
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
+from functools import partial
+from secrets import token_hex
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,30 +13,24 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import FilePath, Floats, as_confidence, fraction, positive, some, whole
-from bayesnorm.data.axis import unseen_placeholders
-from bayesnorm.data.blocks import open_blocks
-from bayesnorm.data.columns import reading_systems
 from bayesnorm.data.moments import LABELS
 from bayesnorm.data.partitions import by_partition, is_dask
 from bayesnorm.data.records import hashed
 from bayesnorm.data.roster import Unknown
-from bayesnorm.data.survey import Survey
 from bayesnorm.display import as_html
-from bayesnorm.errors import InputError
+from bayesnorm.errors import InputError, UnknownModelError
 from bayesnorm.io import storage
 from bayesnorm.model.diagnosis import Diagnosis
 from bayesnorm.normalizers.diagnosis import diagnose
-from bayesnorm.normalizers.enrolment import COUNTS, Enrolment
-from bayesnorm.normalizers.outliers import unexplained_cohorts
+from bayesnorm.normalizers.enrolment import COUNTS
+from bayesnorm.normalizers.later_users import enrolled
 from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import About
 from bayesnorm.thresholds.groups import By, as_columns
-from bayesnorm.thresholds.later_users import warn_of_unexplained
 from bayesnorm.thresholds.model_threshold import ModelThreshold, set_threshold
 from bayesnorm.thresholds.rates import target_of
-from bayesnorm.thresholds.repeats import SeenTrials
-from bayesnorm.trials.ids import positions
+from bayesnorm.trials.ids import id_index
 
 _SHOWN = ("models", "genuine_trials", "impostor_trials", "impostor_people", "failures_to_acquire")
 
@@ -123,6 +119,7 @@ class Normalizer:
             "set_aside": dict(self._origin["set_aside"]),
             "seed": self._origin["seed"],
             "versions": dict(self._origin["versions"]),
+            **{name: self._origin[name] for name in self._origin.keys() & {"last_erasure"}},
         } | self._combined_columns()
 
     def normalize(
@@ -147,7 +144,7 @@ class Normalizer:
             For the Bayesian method, the natural-log likelihood ratio.
         """
         if is_dask(scores):
-            light = self._with(self.scorer.enrolment.for_scoring())
+            light = self._with(replace(self.scorer, enrolment=self.scorer.enrolment.for_scoring()))
             return by_partition(light.normalize, scores, models, float, unknown=unknown)
         return self.scorer.normalize(scores, models, unknown)
 
@@ -164,9 +161,10 @@ class Normalizer:
         """Add models, or more scores of enrolled ones, without fitting the population again.
 
         Either class may be absent, as may covariates and cohort statistics. Trials with no labels
-        and no `probe_subject` are a cohort's, so impostors'. Scores given here form new clusters,
-        as another sitting does.
-        With `replace`, a model's earlier scores are forgotten, as a retrained template needs.
+        and no `probe_subject` are a cohort's, so impostors'. Impostors without a name serve their
+        model, but are no evidence for a threshold. Scores given here form new clusters, as another
+        sitting does. With `replace`, a model's earlier scores are forgotten, as a retrained
+        template needs.
 
         Warns
         -----
@@ -174,26 +172,34 @@ class Normalizer:
             If impostor scores are lower or more alike than the population explains. They then count
             as failures to acquire, and the model is enrolled without them.
         """
-        earlier, (added, history) = self.scorer.enrolment, self._enrolment_of(trials)
-        known = self.models[positions(self.models, added.models.index) >= 0]
-        if len(known) and replace:
-            earlier = earlier.take(np.flatnonzero(~self.models.isin(known)))
-        elif len(known):
-            _require_more_of_the_same(earlier, added, known)
-        return self._with(earlier.joined(added, self.scorer.systems), latest_cohorts=history)
+        history = self._origin.get("latest_cohorts")
+        scorer, history = enrolled(
+            self.scorer, trials, history, self._origin["seed"], afresh=replace
+        )
+        return self._with(scorer, updated=True, latest_cohorts=history)
 
-    def drop(self, models: ArrayLike | set[str]) -> Self:
-        """Forget these models and their trials, and their owners' names among the impostors.
+    def drop(self, ids: ArrayLike | set[str]) -> Self:
+        """Erase these models or people. The population's parameters stay as they are.
 
-        The population's parameters stay as they are.
+        A person goes with all their models and all their trials as an impostor. So does the owner
+        of a model who has no other. Only their share in other models' sums is left, which nothing
+        ties to them. Extend your thresholds afterwards, as those hold trials too.
         """
-        gone = self.scorer.roster.rows([*models] if isinstance(models, set | frozenset) else models)
-        kept = np.setdiff1d(np.arange(len(self.models)), gone)
-        if not len(kept):
+        enrolment, names = self.scorer.enrolment, id_index(ids)
+        keys, owners = hashed(names), enrolment.models["owner"].to_numpy()
+        impostors = () if enrolment.people is None else enrolment.people
+        if len(
+            unknown := names[
+                ~(names.isin(self.models) | names.isin(impostors) | np.isin(keys, owners))
+            ]
+        ):
+            raise UnknownModelError(f"This fit has no model or person {some(unknown)}.")
+        gone = self.models.isin(names) | np.isin(owners, keys)
+        if gone.all():
             raise InputError("Dropping every model would leave nothing to normalise.")
-        owners = self.scorer.enrolment.models["owner"].to_numpy()
-        departed = np.setdiff1d(owners[gone], owners[kept])
-        return self._with(self.scorer.enrolment.take(kept).anonymous(departed))
+        departed = np.union1d(keys, np.setdiff1d(owners[gone], owners[~gone]))
+        enrolment = enrolment.take(np.flatnonzero(~gone)).without_people(departed)
+        return self._with(replace(self.scorer, enrolment=enrolment), last_erasure=token_hex(8))
 
     def threshold(
         self,
@@ -261,14 +267,15 @@ class Normalizer:
                 "calibrate=True, without per_model."
             )
         scope = as_columns(by), one_cut, whole("attempts", attempts, least=1), extrapolate
-        return set_threshold(
-            scorer,
+        threshold = set_threshold(
+            first := scorer.with_evidence(),
             Aim(about, target, as_confidence(confidence), *scope),
             value=value,
             method=self.method,
             assume_independent=assume_independent,
             origin=self.provenance,
         )
+        return threshold if first is scorer else threshold.extend(self)
 
     def diagnose(self) -> Diagnosis:
         """Check the fit, and say in plain sentences what to do about each finding."""
@@ -283,14 +290,23 @@ class Normalizer:
         Raises
         ------
         InputError
-            If this fit came from `path`, and another has been saved there since.
+            If that would lose something: another kind of file, a full fit's trials, later
+            enrolments, or whatever was saved there since this fit came from it.
         """
         enrolment = self.scorer.enrolment
         if scoring_only:
             enrolment = replace(enrolment.for_scoring(), sketch=enrolment.seen().sketch())
         settings = self.scorer.settings() | {"origin": self._origin}
         groups = replace(self.scorer, enrolment=enrolment).groups()
-        storage.save(path, self.kind, settings, groups, private=not scoring_only, seen=self._seen)
+        storage.save(
+            path,
+            self.kind,
+            settings,
+            groups,
+            private=not scoring_only,
+            seen=self._seen,
+            lost=partial(self._lost_from, scoring_only=scoring_only),
+        )
 
     @classmethod
     def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
@@ -301,41 +317,17 @@ class Normalizer:
             return {}
         return {"systems": list(self.systems), "covariates": self.columns[len(self.systems) :]}
 
-    def _enrolment_of(self, trials: Any) -> tuple[Enrolment, list[Any]]:
-        """The trials as an enrolment, and by system the history of the guard on cohort scores."""
-        systems, surveys, reading = [], [], reading_systems(self.systems)
-        with open_blocks(trials, self.columns, cohort=True, **reading) as blocks:
-            blocks.catalogue.require_fixed_templates()
-            for system in self.scorer.systems:
-                axis = system.method.axis
-                survey = Survey.of(blocks.of_system(system.name).without(axis.placeholders))
-                axis.require_inside(survey.extremes)
-                survey.require_direction(blocks, axis.distance)
-                codes = unseen_placeholders(survey.extremes, axis.standard(survey.extremes))
-                axis = replace(axis, placeholders=axis.placeholders + codes)
-                systems.append(replace(system, method=replace(system.method, axis=axis)))
-                surveys.append(survey)
-            added = Enrolment.of(systems, blocks, surveys, self._origin["seed"])
+    def _with(self, scorer: CurveScorer, **noted: Any) -> Self:
+        return replace(self, scorer=scorer, _origin=self._origin | noted, _seen=dict(self._seen))
 
-            earlier = self._origin.get("latest_cohorts", [[]] * len(systems))
-            each = zip(systems, self.scorer.enrolment.curves, added.curves, earlier, strict=True)
-            judged = [
-                unexplained_cohorts(x.method, old.moments, new.moments, h)
-                for x, old, new, h in each
-            ]
-            flags, history = zip(*judged, strict=True)
-            if len(ids := added.models.index[np.any(flags, axis=0)]):
-                warn_of_unexplained(ids)
-                blocks = blocks.viewed(lambda x: x.without_impostors(hashed(ids), self.systems))
-                added = Enrolment.of(systems, blocks, surveys, self._origin["seed"])
-        return added, list(history)
-
-    def _with(self, enrolment: Enrolment, **noted: Any) -> Self:
-        scorer, origin = (
-            replace(self.scorer, enrolment=enrolment),
-            self._origin | {"updated": True} | noted,
-        )
-        return replace(self, scorer=scorer, _origin=origin, _seen=dict(self._seen))
+    def _lost_from(self, old: Any, descends: bool, *, scoring_only: bool) -> str | None:
+        """What saving this over the `old` file would lose, as `storage.save` asks."""
+        if "evidence" in old and (scoring_only or self.scorer.enrolment.sample is None):
+            return "the trials of a full fit"
+        if descends or not json.loads(old.attrs["settings"])["origin"].get("updated", True):
+            return None
+        kept = np.isin(old["models/fingerprint"], self.scorer.fingerprints)
+        return None if kept.all() else "later enrolments"
 
     def __repr__(self) -> str:
         made = self.provenance
@@ -366,23 +358,3 @@ class Normalizer:
 def population_hash(settings: dict[str, Any]) -> str:
     """The hash by which a fit's thresholds know it."""
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
-
-
-def _require_more_of_the_same(earlier: Enrolment, added: Enrolment, known: pd.Index) -> None:
-    """Scores added to enrolled models must be new ones, of the same templates."""
-    before, after = earlier.models.loc[known], added.models.loc[known]
-    retrained = (before["training_frames"] - after["training_frames"]).abs() > 0
-    if retrained.any():
-        raise InputError(
-            f"training_frames has changed for model {some(before.index[retrained], 3)}, so its "
-            "earlier scores belong to another template. Pass replace=True (--replace)."
-        )
-    first, second = earlier.evidence(), added.evidence()
-    named = len(first) > 0 and first.people_known and second.people_known
-    seen = SeenTrials.of(first, by_person=True) if named else earlier.seen()
-    identical = not named and (before["fingerprint"] == after["fingerprint"]).all()
-    if identical or seen.repeated_in(SeenTrials.of(second, by_person=named)):
-        raise InputError(
-            "Some of these trials are enrolled already, and would count twice. Give only the new "
-            "ones, or all of them with replace=True (--replace)."
-        )

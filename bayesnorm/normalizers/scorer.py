@@ -147,7 +147,7 @@ class CurveScorer:
         return self._of_scores(scores, models, unknown)
 
     def inputs(
-        self, scores: Any, models: Any
+        self, scores: Any, models: Any, unknown: Unknown
     ) -> tuple[list[tuple[Floats, Floats]], Integers, tuple[int, ...]]:
         """The arguments of `normalize`, taken apart.
 
@@ -159,10 +159,11 @@ class CurveScorer:
             frame = self.combiner.frame(scores)
             each = [(x.adjustment, *x.inputs(frame, len(frame))) for x in self.combiner.parts]
             found = [(own, x.effects(encoded, slice(0, len(frame)))) for x, own, encoded in each]
-            return found, self.roster.rows(frame["model"]), (len(frame),)
+            codes, rows = self.roster.find(frame["model"], unknown)
+            return found, rows[codes], (len(frame),)
         else:
             scores, models = scores_and_models(scores, self.method.axis.distance)
-        numbers, codes, rows, shape = self.roster.locate(scores, models)
+        numbers, codes, rows, shape = self.roster.locate(scores, models, unknown)
         return [(numbers, np.zeros((4, len(numbers))))], rows[codes], shape
 
     def read(self, raw: Floats, codes: Integers, rows: Integers | None = None) -> Floats:
@@ -221,10 +222,11 @@ class CurveScorer:
             self.enrolment.seen() if self.enrolment.sample is None else SeenTrials.of(self._trials)
         )
 
-    def other_columns(self) -> tuple[Integers, pd.DataFrame]:
+    def other_columns(self, *, every: bool = False) -> tuple[Integers, pd.DataFrame]:
         if self.enrolment.sample is None or self.enrolment.columns is None:
             return np.zeros(0, int), pd.DataFrame()
-        return self._model[self._counted], self.enrolment.columns.iloc[self._counted]
+        rows = slice(None) if every else self.counted
+        return self._model[rows], self.enrolment.columns.iloc[rows]
 
     def held_out(self) -> Evidence:
         if not (self.per_model or self.method.monotone):
@@ -260,7 +262,7 @@ class CurveScorer:
             residual=self._held_out.residual,
             weight=self._weight,
         )
-        return table.iloc[self._counted].reset_index(drop=True)
+        return table.iloc[self.counted].reset_index(drop=True)
 
     def held_out_ratios(self) -> HeldOutRatios:
         """A Bayesian fit's held-out trials before any learned weight, to learn those from."""
@@ -392,13 +394,22 @@ class CurveScorer:
         )
 
     @cached_property
-    def _counted(self) -> Flags | slice:
-        """The trials that count as evidence.
+    def counted(self) -> Flags | slice:
+        """The rows of the sample that are evidence.
 
-        An impostor trial that lacks a system hides what its impostor could have reached.
+        An impostor trial that lacks a system is not, as it hides what its impostor could reach.
         """
         whole = ~np.isnan([self.matcher_scores(n) for n in range(len(self.systems))]).any(axis=0)
-        return slice(None) if whole.all() else whole | self.sample["genuine"].to_numpy()
+        rows = (whole | self.sample["genuine"].to_numpy()) & self.sample["counted"].to_numpy()
+        return slice(None) if rows.all() else rows
+
+    def with_evidence(self) -> Self:
+        """Without the models that only unnamed cohorts have tried, which are later users."""
+        if (counted := self.sample["counted"].to_numpy()).all():
+            return self
+        tried = self._model[counted & ~self.sample["genuine"].to_numpy()]
+        later = np.setdiff1d(self._model[~counted], tried)
+        return self.take(np.delete(np.arange(len(self.models)), later))
 
     @cached_property
     def _weight(self) -> Floats:
@@ -452,7 +463,7 @@ class CurveScorer:
         value = np.where(genuine, value, np.maximum(value, self.read(self._raw, self._model)))
         # Holding out widens a sitting's scores, which hides that they belong together.
         residual = np.where(genuine, self.raw_score.axis.sign * self._raw, residual)
-        return self._trials.with_values(value, residual).take(self._counted)
+        return self._trials.with_values(value, residual).take(self.counted)
 
 
 def _lowest_passing(passes: Callable[[Floats], np.ndarray], count: int) -> Floats:

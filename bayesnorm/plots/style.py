@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 
 from bayesnorm.arguments import FilePath, Floats, Integers
 from bayesnorm.errors import InputError
-from bayesnorm.io.files import replacing
+from bayesnorm.io.files import first_bytes, replacing
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
@@ -94,7 +94,7 @@ def spread_out(values: ArrayLike, most: int) -> Integers:
 
 def save(figure: Figure, path: FilePath) -> None:
     """Write `figure` whole or not at all, in the format of the path's suffix."""
-    with replacing(path) as scratch:
+    with replacing(path, first_bytes(4)) as scratch:
         if scratch.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
             raise InputError(f"Cannot write a figure as {path}: use .png, .svg or .pdf.")
         figure.savefig(scratch, dpi=130)

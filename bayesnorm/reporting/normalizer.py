@@ -109,7 +109,8 @@ def _span(threshold: ModelThreshold) -> dict[str, Any]:
         "lowest": raw.min(),
         "highest": raw.max(),
         "if_unknown": if_unknown,
-    } | threshold.raw.attrs
+        "accept_if": threshold.lookup.accept_if,
+    }
 
 
 def _by_standing(frame: Frame, threshold: ModelThreshold | None) -> list[dict[str, Any]] | None:

@@ -5,6 +5,7 @@ nothing that the JSON does not. Every value is escaped.
 """
 
 import json
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bayesnorm import __version__
 from bayesnorm.arguments import FilePath
 from bayesnorm.errors import InputError
-from bayesnorm.io.files import replacing
+from bayesnorm.io.files import first_bytes, replacing
 from bayesnorm.model.diagnosis import counted
 from bayesnorm.thresholds.rates import percent, stated
 
@@ -61,7 +62,7 @@ class Report:
     def save(self, path: FilePath) -> None:
         """Write the page, or the JSON if `path` ends in .json. Only its owner may read it."""
         check_path(path)
-        with replacing(path, private=True) as scratch:
+        with replacing(path, _kind_of, private=True) as scratch:
             is_json = Path(path).suffix.lower() == ".json"
             scratch.write_text(self.json if is_json else self.html, encoding="utf-8")
 
@@ -114,3 +115,8 @@ def _templates() -> Environment:
         templates.filters[name] = lambda x, write=write: "\N{EN DASH}" if x is None else write(x)
     templates.filters |= {"counted": counted, "chance": lambda prob: f"{100 * prob:g}%"}
     return templates
+
+
+def _kind_of(path: Path) -> bool:
+    """Whether a file is a report: a page with the reports' security policy, or their JSON."""
+    return re.search(rb'img-src data:;|"schema": "bayesnorm', first_bytes(1000)(path)) is not None

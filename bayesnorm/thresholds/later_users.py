@@ -110,19 +110,25 @@ def changes(known: pd.DataFrame, enrolled: Enrolled) -> tuple[Integers, Flags]:
 
 
 def extended(
-    lookup: AnyLookup, seen: SeenTrials, fit: Any, promise: Promise
+    lookup: AnyLookup, seen: SeenTrials, fit: Any, promise: Promise, *, erased: bool
 ) -> tuple[AnyLookup, SeenTrials]:
-    """A look-up and the trials that it has `seen`, brought up to date with the fit's models."""
+    """A look-up and the trials that it has `seen`, brought up to date with the fit's models.
+
+    If someone has been `erased` from the fit, nothing is kept that the fit does not have.
+    """
     enrolled, ids = lookup.enrolled_in(fit), lookup.models.index
     rows, changed = changes(lookup.models, enrolled)
     absent = np.delete(np.arange(len(ids)), rows[rows >= 0])
-    dropped = enrolled.speaks_for(ids[absent])
+    dropped = enrolled.speaks_for(ids[absent]) | erased
     kept = np.r_[absent[~dropped], rows[~changed]]
-    if dropped.any():
+    if erased:
+        seen = seen.take(pd.Index(seen.trial).isin(enrolled.seen().trial))
+    elif dropped.any():
         seen = seen.take(~np.isin(seen.model, hashed(ids[absent[dropped]])))
     if len(kept) < len(ids):
         lookup.require_promise_for(kept, promise)
     lookup = _taken(lookup, kept)
+    lookup = replace(lookup, raw_score=lookup.raw_score.with_codes_of(enrolled.raw_score))
     if not changed.any():
         return lookup, seen
 

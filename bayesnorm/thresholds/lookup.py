@@ -1,11 +1,13 @@
 """What a threshold deploys: a way to find each trial's cut on its raw score."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -113,6 +115,14 @@ class Lookup(ABC):
     @abstractmethod
     def exported(self) -> pd.DataFrame:
         """The rows that a system in another language needs."""
+
+    def _with_failures(self, table: pd.DataFrame) -> pd.DataFrame:
+        """An exported table, with the columns by which its reader rejects failures."""
+        if self.axis.limit < np.inf:
+            table["score_limit"] = self.axis.sign * self.axis.limit
+        if self.axis.placeholders:
+            table["failure_values"] = json.dumps(self.axis.placeholders)
+        return table
 
     @abstractmethod
     def as_onnx(self, graph: Graph, unknown: Unknown) -> tuple[Value, Value, Value]:

@@ -31,7 +31,7 @@ def as_known(scorer: ModelScorer, standing: int) -> ModelScorer:
 
 def own_groups(scorer: ModelScorer, by: tuple[str, ...], groups: list[str]) -> Integers:
     """Each model's position in `groups`, if all its trials that name one agree; else -1."""
-    rows, columns = scorer.other_columns()
+    rows, columns = scorer.other_columns(every=True)
     low, high = np.full(len(scorer.models), len(groups)), np.full(len(scorer.models), -1)
     if by and has_columns(columns, by):
         labels = group_labels(columns, by)

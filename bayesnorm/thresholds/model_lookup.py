@@ -147,8 +147,8 @@ class ModelLookup(Lookup):
                 "The development data cannot support this target for a model with so few scores as "
                 f"{some(newcomers.models, 3)}. Enrol more of its scores."
                 if "enrolled" in rule.cuts
-                else "The first models are too few to promise this target for others. Set a new "
-                "threshold on the enlarged normaliser."
+                else "The first models are too few to promise this target for others. Enrol these "
+                "models with a probe_subject column, and then set a new threshold."
             )
         usual = dict(zip(REFERENCES, rule.newcomer_references, strict=True))
         usual |= dict.fromkeys(USUAL, np.nan) | {"relative_risk": 1.0}
@@ -183,9 +183,9 @@ class ModelLookup(Lookup):
         if rule.by:
             table.insert(1, "group", np.array([*rule.groups, ""])[group])
             table["threshold_in_other_group"] = self.models["strictest"][rows.index].to_numpy()
-        if rule.safeguards.limit < np.inf:
-            table["score_limit"] = self.axis.sign * rule.safeguards.limit
-        return table.assign(model_json=as_json(rows.index))
+        if (frames := self.models["training_frames"]).notna().any():
+            table["training_frames"] = frames[rows.index].to_numpy()
+        return self._with_failures(table).assign(model_json=as_json(rows.index))
 
     def as_onnx(self, graph: Graph, unknown: Unknown) -> tuple[Value, Value, Value]:
         ids, groups = self.models.index, self.rule.groups
@@ -193,6 +193,8 @@ class ModelLookup(Lookup):
         score, known = self.raw_score.take(ids).as_onnx(row)
         if unknown == "error":
             known &= row < len(ids)
+        if not np.isnan(frames := self._column("training_frames", np.nan)).all():
+            known &= ~((graph.input("training_frames", float) - row.into(frames)).then("Abs") > 0.0)
         limit = row.into(self._own)
         if self.rule.by:
             group = graph.input("group", object).among([*groups, ""], -1)

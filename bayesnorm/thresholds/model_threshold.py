@@ -15,6 +15,7 @@ from bayesnorm.constants import (
     POOLED_COHORT,
     REPLAYED_MODELS,
 )
+from bayesnorm.errors import InputError
 from bayesnorm.thresholds import wording
 from bayesnorm.thresholds.baseline import Baseline, passing
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
@@ -58,8 +59,14 @@ class ModelThreshold(Threshold[ModelLookup]):
     def raw(self) -> xr.DataArray:
         """Each model's threshold in the matcher's own units, for a trial that names no group.
 
-        With a cohort, covariates or several systems there is none, and this is its cut on the LLR.
+        With a cohort, covariates or several systems there is none, and this is an error.
         """
+        if not self.lookup.raw_score.from_matcher:
+            raise InputError(
+                "With a cohort, covariates or several systems, no cut in the matcher's units "
+                "decides a trial. Decide with accepts. The cuts on the combined LLR are in "
+                'table["threshold"].'
+            )
         attributes = {"accept_if": self.lookup.accept_if}
         return self._dataset(["threshold"])["threshold"].assign_attrs(attributes)
 

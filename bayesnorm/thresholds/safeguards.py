@@ -14,15 +14,14 @@ from bayesnorm.data.axis import Axis
 class Safeguards:
     """The matcher's `worst` score never passes, and a cut lies midway between scores that recur.
 
-    All scores here are signed so that higher is more genuine. None can exceed `ceiling`, and one
-    past `limit` is a failure. If all are `worst` plus a multiple of a `step`, that is set. Else
-    `ties` has each score that recurs, with the point midway to the next.
+    All scores here are signed so that higher is more genuine. None can exceed `ceiling`. If all
+    are `worst` plus a multiple of a `step`, that is set. Otherwise `ties` has each score that
+    recurs, with the point midway to the next.
     """
 
     axis: Axis
     worst: float = -np.inf
     ceiling: float = np.inf
-    limit: float = np.inf
     step: float = 0.0
     ties: tuple[tuple[float, float], ...] = ()
 
@@ -30,12 +29,10 @@ class Safeguards:
     def of(cls, axis: Axis, scores: Floats) -> Self:
         """From a matcher's development scores."""
         values, counts = np.unique(axis.sign * scores, return_counts=True)
-        codes = axis.sign * np.array(axis.placeholders)
-        limit = (values[-1] + codes[codes > values[-1]].min(initial=np.inf)) / 2
-        ceiling = limit = max(axis.sign * np.array(axis.bounds)) if axis.bounds else limit
+        ceiling = axis.limit
         if counts[-1] >= max(FEWEST_TIES, 10 * np.median(counts)):
             ceiling = values[-1]
-        ends, gaps = (axis, float(values[0]), float(ceiling), float(limit)), np.diff(values)
+        ends, gaps = (axis, float(values[0]), float(ceiling)), np.diff(values)
         if len(gaps) and len(values) <= len(scores) / 2:
             step = (values[-1] - values[0]) / np.rint((values[-1] - values[0]) / gaps.min())
             if np.abs(gaps / step - np.rint(gaps / step)).max() < 0.01:

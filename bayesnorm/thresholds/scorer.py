@@ -4,7 +4,7 @@ A scorer gives each trial two numbers. Its raw score is what a deployed cut is c
 value is that score on a scale on which one cut suits every model, such as an LLR.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import pandas as pd
@@ -70,6 +70,10 @@ class RawScore:
         """The same for these models and then those of `other`."""
         return self
 
+    def with_codes_of(self, other: Self) -> Self:
+        """The same, which also takes the failure codes of `other` as such."""
+        return replace(self, axis=self.axis.with_codes(other.axis.placeholders))
+
     def as_onnx(self, row: Value) -> tuple[Value, Value]:
         """The raw scores as nodes of a graph, given each model's `row`, and which of them count."""
         return self.axis.acquired_in(row.graph, "score")
@@ -98,6 +102,9 @@ class Scorer(Protocol):
 
 class Enrolled(Protocol):
     """The models that a fit has enrolled, as a threshold needs them to cover later users."""
+
+    @property
+    def raw_score(self) -> RawScore: ...
 
     @property
     def models(self) -> pd.Index: ...
@@ -136,8 +143,11 @@ class ModelScorer(Scorer, Enrolled, Protocol):
         All their trials stay in `held_out`, which then shows how such later users fare.
         """
 
-    def other_columns(self) -> tuple[Integers, pd.DataFrame]:
-        """For each trial of `held_out`, if any: its model's row, and the user's other columns."""
+    def other_columns(self, *, every: bool = False) -> tuple[Integers, pd.DataFrame]:
+        """For each trial of `held_out`, if any: its model's row, and the user's other columns.
+
+        With `every`, that includes the trials which are no evidence.
+        """
 
     def enrolled(self) -> pd.DataFrame:
         """What is known of each model.

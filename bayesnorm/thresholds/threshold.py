@@ -28,7 +28,6 @@ from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import AnyLookup, Context, Promise
 from bayesnorm.thresholds.rates import Rate
 from bayesnorm.trials import write_table
-from bayesnorm.trials.writing import require_no_scores
 
 _LARGEST = 1e300
 
@@ -253,21 +252,27 @@ class Threshold(Generic[AnyLookup]):
 
         Unchanged models keep their cuts. A new or changed one gets the cut for what it brings: a
         full enrolment, cohort scores alone, or too little to count on. The promise is then also
-        about such later users on average.
+        about such later users on average. Of anyone who was dropped, nothing is kept.
 
         Raises
         ------
         InsufficientDataError
             If the development data support the target for none of the new models.
         """
-        self._require_population(fit)
+        erasure = self._provenance_of(fit).get("last_erasure")
+        erased = erasure not in (None, self._origin.get("last_erasure"))
         promise = Promise(self.aim, self.cuts, self.unit)
-        lookup, seen = later_users.extended(self.lookup, self.baseline.seen, fit, promise)
-        return replace(self, lookup=lookup, baseline=replace(self.baseline, seen=seen))
+        lookup, seen = later_users.extended(
+            self.lookup, self.baseline.seen, fit, promise, erased=erased
+        )
+        origin = self._origin | {"last_erasure": erasure} if erased else self._origin
+        return replace(
+            self, lookup=lookup, baseline=replace(self.baseline, seen=seen), _origin=origin
+        )
 
     def require_fit(self, fit: Fit) -> None:
         """Refuse a fit that this was not set on, or in which one of its models has changed."""
-        self._require_population(fit)
+        self._provenance_of(fit)
         enrolled = self.lookup.enrolled_in(fit)
         rows, changed = later_users.changes(self.lookup.models, enrolled)
         if len(stale := enrolled.models[changed & (rows >= 0)]):
@@ -281,22 +286,20 @@ class Threshold(Generic[AnyLookup]):
 
         A login in any language is then one look-up and one comparison.
         """
-        require_no_scores(path)
         write_table(self.lookup.exported(), path, private=False)
 
     def to_onnx(self, path: FilePath, *, unknown: Unknown = "error") -> None:
         """Write the whole decision as an ONNX graph, for ONNX Runtime in any language.
 
         Its inputs are vectors with an entry for each trial, named as the columns of a table are:
-        numbers as float64 with NaN for none, and `model` and categories as text. A promise `by`
-        groups adds `group`, which is "" for none. Its outputs are `accepted`, and the `margin` by
+        numbers as float64 with NaN for none, and `model` and other text with "" for none. A promise
+        `by` groups adds `group`. Its outputs are `accepted`, and the `margin` by
         which each trial clears its cut. It needs `bayesnorm[onnx]`.
 
         A graph cannot raise an error, so it rejects a trial that `accepts` would refuse. That
         includes a model that was never enrolled, unless `unknown` is "average".
         """
         require_choice(unknown)
-        require_no_scores(path)
         score, limit, known = self.lookup.as_onnx(graph := Graph(), unknown)
         margin = known.choose((score - limit) * float(self.lookup.axis.sign), np.nan)
         graph.write(
@@ -369,11 +372,13 @@ class Threshold(Generic[AnyLookup]):
         axis, limits = self.lookup.axis, self.lookup.limits(scored, unknown)
         return axis.sign * (axis.acquired(scored["score"].to_numpy()) - limits)
 
-    def _require_population(self, fit: Fit) -> None:
-        if getattr(fit, "provenance", {}).get("population") != self.origin:
+    def _provenance_of(self, fit: Fit) -> dict[str, Any]:
+        """The fit's provenance, if it is the fit that this was set on."""
+        if (provenance := getattr(fit, "provenance", {})).get("population") != self.origin:
             raise InputError(
                 "This is not the one that the threshold was set on, but another fit. Set a new one."
             )
+        return provenance
 
     def _lines(self) -> list[str]:
         """What the threshold shows of itself, under its promise."""

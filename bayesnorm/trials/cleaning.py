@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Flags
+from bayesnorm.arguments import Flags, some
 from bayesnorm.errors import InputError
 from bayesnorm.trials.checks import require_consistent
 from bayesnorm.trials.columns import (
+    FAILURE_VALUES,
     SCORE_COLUMN,
     missing_column,
     names_distances,
@@ -60,7 +61,14 @@ def clean(
     if "label" in trials:
         trials["label"] = as_labels(trials["label"].to_numpy())
     for name in trials.columns.intersection(ID_COLUMNS):
-        trials[name] = compact(trials[name].array)
+        trials[name] = ids = compact(trials[name].array)
+        if len(
+            unsavable := ids.categories[ids.categories.astype(str).str.contains("\0", regex=False)]
+        ):
+            raise InputError(
+                f"The {name} id {some(unsavable, 3)} holds a NUL character, which cannot be saved. "
+                "Remove it from the ids."
+            )
     require_within(tables[0].source, "models", count_ids(trials, "model"), MAX_MODELS)
 
     if count_ids(trials, "probe") == 1 and count_ids(trials, "probe_subject") > 1:
@@ -69,6 +77,9 @@ def clean(
         require_consistent(trials, tables, options)
 
     trials.attrs = {**tables[0].cells.attrs, "set_aside": dict(+set_aside)}
+    declared = [options.failure_values, *(t.cells.attrs.get(FAILURE_VALUES, ()) for t in tables)]
+    if codes := {float(code) for group in declared for code in group if np.isfinite(code)}:
+        trials.attrs[FAILURE_VALUES] = sorted(codes)
     trials.attrs.pop(SCORE_COLUMN, None)
     if score_column != "score":
         trials.attrs[SCORE_COLUMN] = score_column

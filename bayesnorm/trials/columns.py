@@ -47,6 +47,7 @@ _SCORE_NAMES = ("score", "scores", "sc", "llr", "similarity", "cosine", "distanc
 _RATIO_NAMES = ("lr", "likelihoodratio", "loglr", "lnlr", "log10lr", "loglikelihoodratio")
 _ROLES = {alias: role for role, names in _ALIASES.items() for alias in names.split()}
 
+FAILURE_VALUES = "failure_values"  # the key in `attrs` for the codes that were declared
 SCORE_COLUMN = "score_column"  # the key in `attrs` for the scores' name in their source
 _DISTANCE = r"distance|dissimilar|euclid|hamming|manhattan|^dist(?![a-z])|dists?$|^l[12]$"
 _NOT_DISTANCE = r"^neg|^inv|minus|(?<!dis)similar"

@@ -3,6 +3,7 @@
 import unicodedata
 import uuid
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -186,6 +187,8 @@ def _as_text(name: Any) -> str | None:
                 " Load the ids from their source as text or as integers."
             )
         return str(int(name))
+    if isinstance(name, Decimal):  # a database pads its numbers with zeros to their column's scale
+        return str(int(name)) if name == name.to_integral_value() else f"{name:f}".rstrip("0")
     if not isinstance(name, bytes):
         return str(name)
     try:
@@ -196,3 +199,8 @@ def _as_text(name: Any) -> str | None:
 
 def _arrow(names: pd.Index) -> Any:
     return pa.array(names, pa.large_string(), from_pandas=True)
+
+
+def id_index(ids: Any) -> pd.Index:
+    """Return the distinct ids in one id, a set or a sequence of them."""
+    return compact(as_ids([*ids] if isinstance(ids, set | frozenset) else ids)).categories

@@ -92,7 +92,8 @@ def read_scores(
     other_instances : bool, optional
         Let an impostor trial compare a person with their own other finger or eye.
     failure_value : float or list, optional
-        A score, such as -1, that stands for a failure to acquire. It becomes NaN.
+        A score, such as -1, that stands for a failure to acquire. It becomes NaN, and a fit of
+        these trials remembers never to accept it.
     allow_infinite : bool, optional
         Keep infinite scores, as likelihood ratios may be. No fit takes them.
     require_model : bool, optional

@@ -71,6 +71,8 @@ def read_tables(
         yield _array_table(path, source)
     elif re.match(rb"\x80[\x02-\x05]", magic):
         raise ScoreFileError(f"{source} is a pickle, which is not safe to load. Save it as CSV.")
+    elif magic == b"\x89HDF":
+        raise ScoreFileError(f"{source} is an HDF5 or netCDF file. Save its trials as CSV.")
     else:
         if magic == _ZIP:
             data: Text = _sheet_as_text(path, source, options.sheet)

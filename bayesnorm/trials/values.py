@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnorm.arguments import Floats, Integers
-from bayesnorm.trials.ids import as_ids, translated
+from bayesnorm.trials.ids import as_ids, compact, translated
 from bayesnorm.trials.table import Table, as_arrow, decoded, is_arrow, quote
 
 CLASSES = pd.CategoricalDtype(["impostor", "genuine"])
@@ -71,6 +71,15 @@ def read_labels(table: Table, name: str, *, strict: bool) -> Integers:
     words = as_ids(table.cells[name], missing_ok=True)
     meanings = np.array([*map(label_code, words.categories), UNKNOWN], np.int8)
     codes = translated(words.codes, meanings)
+    if strict and len(words.categories) > 2:
+        numbers = {
+            float(x.replace(",", ".")) for x in compact(words).categories if re.fullmatch(NUMBER, x)
+        }
+        if {0, -1} <= numbers:
+            raise table.error(
+                "the labels have both 0 and -1. Either may mean an impostor, and the other no "
+                "trial at all. Keep only the rows that are trials."
+            )
     if strict and len(codes) and codes.min() == UNKNOWN:
         row = int(codes.argmin())
         cause = "the label is missing"

@@ -1,14 +1,12 @@
 """Write tables that are safe to open in a spreadsheet, and that read back the same.
 
-`annotated` adds results to the rows of score files. `require_no_scores` keeps an output from
-replacing a user's score file.
+`annotated` adds results to the rows of score files.
 """
 
 import gzip
 import json
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +17,7 @@ import pyarrow.compute as pc
 
 from bayesnorm.arguments import FilePath, some
 from bayesnorm.errors import InputError
-from bayesnorm.io.files import is_netcdf, replacing, writable
+from bayesnorm.io.files import replacing
 from bayesnorm.trials.columns import choose_score, fold
 from bayesnorm.trials.options import Options
 from bayesnorm.trials.reading import tables_with_trials
@@ -38,15 +36,16 @@ from bayesnorm.trials.values import guarded
 _OTHER_FORMATS = (".xlsx", ".xls", ".json", ".nc", ".zip", ".bz2", ".xz", ".zst")
 _ROWS_AT_ONCE = 200_000
 _RESULTS = ("normalized", "accepted")
-_NEVER_SCORES = (".nc", ".html", ".htm", ".json", ".onnx")
+_SUMMARIES = {"accept_if", "eer"}  # a column of every table of thresholds, and of a comparison
 
 
 def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
     """Write a frame, or a stream of frames with the same columns, as one file.
 
-    The file appears whole or not at all, and floats keep every digit. In a text file, a cell that a
-    spreadsheet would run as a formula gets a leading apostrophe, and so does one that starts with
-    an apostrophe. `cell.removeprefix("'")` therefore gives back any text exactly.
+    The file appears whole or not at all, and replaces only a table with the same columns. Floats
+    keep every digit. In a text file, a cell that a spreadsheet would run as a formula gets a
+    leading apostrophe, and so does one that starts with an apostrophe. `cell.removeprefix("'")`
+    therefore gives back any text exactly.
 
     Parameters
     ----------
@@ -62,7 +61,7 @@ def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
     if plain.endswith(_OTHER_FORMATS) or (plain != name and is_parquet_name(plain)):
         raise InputError(f"Cannot write {path}: use .csv, .tsv, .csv.gz, .tsv.gz or .parquet.")
     separator = "\t" if plain.endswith(".tsv") else ","
-    with replacing(path, private=private) as scratch, scratch.open("wb") as file:
+    with replacing(path, _kind_of, private=private) as scratch, scratch.open("wb") as file:
         if is_parquet_name(name):
             _write_parquet(frames, file)
         elif plain == name:
@@ -219,36 +218,15 @@ def _own_rows(table: Table, options: Options, scores: np.ndarray | None) -> pa.T
     return pa.table(list(cells.values()), names)
 
 
-def require_no_scores(path: FilePath, columns: Sequence[str] = ()) -> None:
-    """Refuse to write over a score file, unless it has just the `columns` that will be written."""
-    target = writable(path)
-    if not target.exists() or target.suffix.lower() in _NEVER_SCORES or is_netcdf(target):
-        return
-    try:
-        found = _columns(target)
-        if found is None or found == list(columns) or _is_result(found):
-            return
-    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
-        pass  # a damaged score file may still be mended
-    raise InputError(
-        f"The output {path} seems to be a score file, which would be lost. Choose another path, "
-        "or delete that file first."
-    )
-
-
-def _columns(path: Path) -> list[str] | None:
-    """Return the names in a file's first row, or None if the file holds no numbers."""
+def _kind_of(path: Path) -> frozenset[str]:
+    """Return a table's column names. Its results' names count as one, as do a summary's."""
     if is_parquet(path):
         import pyarrow.parquet as pq
 
-        return pq.read_schema(path).names
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        start = file.read(2**16).decode(errors="replace")
-    return re.split("[,\t]", start.partition("\n")[0].strip()) if re.search(r"\d", start) else None
-
-
-def _is_result(columns: list[str]) -> bool:
-    """Tell whether these are the columns of scored trials, of thresholds or of a comparison."""
-    names = set(columns)
-    summary = "score" not in names and bool(names & {"threshold", "eer"})
-    return summary or bool(names & {"normalized", "accepted"})
+        names = set(pq.read_schema(path).names)
+    else:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            names = set(re.split("[,\t]", file.readline(2**20).decode().rstrip("\n")))
+    if "score" not in names and (summary := names & _SUMMARIES):
+        return frozenset(summary)
+    return frozenset(_RESULTS[0] if name in _RESULTS else name for name in names)

@@ -56,8 +56,9 @@ def _of_system(scorer: CurveScorer) -> Diagnosis:
     findings = tuple(finding for found, _ in results.values() for finding in found)
     if codes := method.axis.placeholders:
         message = (
-            f"The score {', '.join(f'{code:g}' for code in codes)} repeats far from all others, so "
-            "it is taken as the matcher's code for a failure: counted, not fitted, never accepted."
+            f"The score {', '.join(dict.fromkeys(f'{code:g}' for code in codes))} was declared a "
+            "failure, or repeats far from all others. It is taken as the matcher's code for a "
+            "failure: counted, not fitted, never accepted."
         )
         findings += (Finding("placeholders", "note", message),)
     return Diagnosis(findings, {name: numbers for name, (_, numbers) in results.items()})

@@ -51,6 +51,7 @@ def _pairs(scorer: CurveScorer) -> pd.DataFrame:
     rows = evidence.rows("fmr") & (evidence.person != 0)
     if sample is None or people is None or not rows.any():
         return pd.DataFrame()
+    sample = sample.iloc[scorer.counted]
     model, residual = sample["model"].to_numpy()[rows], evidence.value[rows]
     owner, person, score = evidence.owner[rows], evidence.person[rows], evidence.score[rows]
     edges = scorer.raw_at_residuals((-ndtri(_SHARE), ndtri(_SHARE))) * scorer.method.axis.sign
