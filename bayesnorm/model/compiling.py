@@ -46,7 +46,7 @@ class CompiledModel:
         self._given = {model[name]: model[name].type() for name in data}
         values = model.value_vars
 
-        self._shapes = self._function([], [x.shape for x in model.free_RVs], "FAST_COMPILE")
+        self._lengths = self._function([], list(model.dim_lengths.values()), IN_NUMPY)
 
         by_draw = {x: pt.tensor(shape=(None, *x.type.shape)) for x in values}
         kept = pytensor.graph.vectorize_graph(model.replace_rvs_by_values(self._kept), by_draw)
@@ -99,9 +99,12 @@ class CompiledModel:
         # Numba would compile again for another type or layout.
         return [np.array(data[x.name], x.dtype, order="C") for x in self._given]
 
-    def _shapes_with(self, data: Data) -> list[np.ndarray]:
+    def _shapes_with(self, data: Data) -> list[list[int]]:
+        """The shape of each free variable."""
+        model, dims = self._model, self._model.named_vars_to_dims
         with pytensor_settings():
-            return self._shapes(*self._arrays(data))
+            lengths = dict(zip(model.dim_lengths, self._lengths(*self._arrays(data)), strict=True))
+        return [[int(lengths[dim]) for dim in dims.get(x.name, ())] for x in model.free_RVs]
 
     def _split(self, points: Floats, data: Data) -> list[Floats]:
         """A view of each variable's part of the last axis."""

@@ -47,7 +47,7 @@ def sample(
 
     The model must take each entry of `data` as a `pm.Data` of that name. It is compiled once for
     each `build` and set of names, so nothing else may vary. The data's lengths may, and with them
-    any dimension that a `pm.Data` has among its `dims`.
+    any dimension that a `pm.Data` has among its `dims`. Every axis of a variable needs a name.
 
     Chains start within one unit of zero on the unconstrained scale. A second or third attempt
     never has a lower `target_accept` than the first.
