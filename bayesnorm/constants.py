@@ -77,6 +77,9 @@ REFUSED_BATCH = 4.0
 COMPARED_MODELS = 200
 # Fewer scores than this can be nearly equal by chance, where scores are coarse.
 FEWEST_FOR_SPREAD = 5
+# A table of so many people's trials gets no decisions if a cohort statistic lies this many standard
+# deviations from the fitted ones, beyond its own error. A new matcher moves them further.
+FEWEST_IN_BATCH, MOVED_COHORT = 20, 0.75
 # Two mixes of models are alike if their expected error rates are within this factor.
 LIKE_MIX = 1.1
 

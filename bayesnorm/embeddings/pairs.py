@@ -24,6 +24,7 @@ from bayesnorm.trials.values import CLASSES, SPOOF, as_labels
 
 Embeddings: TypeAlias = ArrayLike | Mapping[str, ArrayLike] | FilePath
 
+_LARGEST_IMPLIED_COHORT = 10_000  # its statistics cost the square of its size
 Scored = tuple[Integers, Integers, np.ndarray]  # rows of the models and of the probes, and scores
 
 
@@ -64,10 +65,13 @@ def score_embeddings(
         Make one model for each subject, named after them, from the mean of their first `enroll`
         samples, or of the samples for which `enroll` is true. The other samples are the probes.
     probes
-        Other embeddings, in any form that `embeddings` takes, to compare each model with.
+        Other embeddings, in any form that `embeddings` takes, to compare each model with. With
+        `enroll`, up to 10,000 samples of other people are also taken as the `cohort`, which gives
+        the trials that a later user enrols with.
     cohort
         Embeddings of other people. Adds the probe's statistics that `bayesnorm.cohort.attach`
-        does, and the model's as `model_cohort_mean` and `model_cohort_sd`.
+        does, and the model's as `model_cohort_mean` and `model_cohort_sd`. If they are the `probes`
+        too, each one's statistics leave its own person out.
 
     Returns
     -------
@@ -136,7 +140,8 @@ class Pairing:
         """Pair the models with the cohort as their probes, which gives the scores for enrolment."""
         if self.cohort is None:
             raise InputError("Scores against a cohort need --cohort or --cohort-share.")
-        return Pairing(self.metric, self.models, self.cohort.named())
+        cohort = self.cohort.named()
+        return Pairing(self.metric, self.models, cohort, cohort, members=self.members)
 
     def _scored(self) -> Iterator[Scored]:
         left, right = self.models.vectors, self.probes.vectors
@@ -193,8 +198,15 @@ class Pairing:
         if self.cohort is not None:
             cohort = self.cohort.vectors
             mean, spread, top = cohort_columns("score")
-            moments = self.metric.moments(self.probes.vectors, cohort)
-            of_probes |= {mean: moments[0], spread: moments[1], top: self._top_means(cohort)}
+            if self.cohort is self.probes:
+                subjects = self.cohort.subjects
+                people = np.arange(len(cohort)) if subjects is None else subjects.codes
+                moments = self.metric.among_others(cohort, people, int(top_count(len(cohort))))
+            else:
+                moments = np.vstack(
+                    [self.metric.moments(self.probes.vectors, cohort), self._top_means(cohort)]
+                )
+            of_probes |= dict(zip((mean, spread, top), moments, strict=True))
             if self.models is not self.probes:
                 moments = self.metric.moments(self.models.vectors, cohort)
             of_models |= {f"model_{mean}": moments[0], f"model_{spread}": moments[1]}
@@ -245,15 +257,37 @@ def pair_up(
             )
         models = models.take(enrolling).averaged()
         models = replace(models, vectors=metric.rescaled(models.vectors))
+    if cohort is None and enroll is not None and pairs is None and _is_cohort(probes, models):
+        cohort = probes
     members = None
-    if cohort is not None:
-        members = cohort.hashes().to_numpy() + hashed(pd.Index([metric.name]))
+    if cohort is not None and probes is not None and pairs is None and _are_same(cohort, probes):
+        members = _members(cohort, metric)
+        tested = cohort = _usable_cohort(tested, models)
+    elif cohort is not None:
+        members = _members(cohort, metric)
         cohort = _usable_cohort(prepared(cohort), models, tested)
     listed = None if pairs is None else _located(pairs, models, tested)
     pairing = Pairing(metric, models, tested, cohort, listed, members)
     if not len(pairing):
         raise InputError(f"There are no trials: {len(models):,} models, {len(tested):,} probes.")
     return pairing
+
+
+def _is_cohort(probes: Samples | None, models: Samples) -> bool:
+    """Tell whether the probes are a few samples of several people who own none of the models."""
+    if probes is None or probes.subjects is None or len(probes) > _LARGEST_IMPLIED_COHORT:
+        return False
+    usable = probes.subjects[probes.vectors.any(axis=1) & ~np.isnan(probes.vectors).any(axis=1)]
+    owners = codes_among(probes.subjects, models.people("Enrolment"))
+    return len(usable.unique()) > 1 and bool((owners < 0).all())
+
+
+def _are_same(first: Samples, second: Samples) -> bool:
+    return len(first) == len(second) and set(first.hashes()) == set(second.hashes())
+
+
+def _members(cohort: Samples, metric: Metric) -> Keys:
+    return cohort.hashes().to_numpy() + hashed(pd.Index([metric.name]))
 
 
 def _usable_cohort(cohort: Samples, *sides: Samples) -> Samples:

@@ -126,6 +126,16 @@ class Metric:
             found[block] = scores[:, best].mean(axis=1)
         return found
 
+    def among_others(self, cohort: np.ndarray, people: Integers, top: int) -> Floats:
+        """Return each cohort vector's `moments` and `top_mean` against other people's vectors."""
+        found, sign = np.empty((3, len(cohort))), 1 if self.distance else -1
+        for block in blocks(len(cohort), len(cohort)):
+            scores = self.matrix(cohort[block], cohort).astype(np.float64)
+            scores[people[block, None] == people] = np.nan
+            best = sign * np.partition(sign * scores, top - 1, axis=1)[:, :top]  # NaN sorts last
+            found[:, block] = np.nanmean(scores, 1), np.nanstd(scores, 1), np.nanmean(best, 1)
+        return found
+
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", left, right)

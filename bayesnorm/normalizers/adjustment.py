@@ -91,13 +91,9 @@ class Adjustment:
             values = mean + (values - mean) / np.sqrt(1 + self.unexplained(terms, block))
         return on_grain(values)
 
-    def unexplained(self, terms: Floats, block: Block, ignored: Sequence[str] = ()) -> Floats:
-        """By trial, the variance that its missing terms add to an impostor's, as a share of it.
-
-        The terms of the `ignored` covariates add nothing.
-        """
-        counts = np.array([c.name not in ignored for c in self.covariates for _ in c.terms], bool)
-        unknown = (np.isnan(terms) & ~block.genuine[:, None] & counts) * self.shift[:, IMPOSTOR]
+    def unexplained(self, terms: Floats, block: Block) -> Floats:
+        """By trial, the variance that its missing terms add to an impostor's, as a share of it."""
+        unknown = (np.isnan(terms) & ~block.genuine[:, None]) * self.shift[:, IMPOSTOR]
         return ((unknown @ self.within) * unknown).sum(axis=1)
 
     def effects(self, encoded: Mapping[str, np.ndarray], part: slice) -> Floats:
@@ -130,8 +126,8 @@ class Adjustment:
             if len(compact(given).categories.difference(self.cohorts)):
                 raise InputError(
                     "These statistics come from another cohort than the fitted ones. Use the very "
-                    "same cohort, with a row for each of its models even if the score is missing, "
-                    "or fit again with this one."
+                    "same one (cohort= or cohort_models=, with a row for each of its models even "
+                    "if the score is missing), or fit again with this one."
                 )
 
     def fitted_cohort_in(self, graph: Graph) -> Value:

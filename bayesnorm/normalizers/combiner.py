@@ -10,9 +10,10 @@ import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Floats, Integers, as_scores, some
+from bayesnorm.constants import FEWEST_IN_BATCH, LOW_BATCH, MOVED_COHORT
 from bayesnorm.data.axis import Axis
 from bayesnorm.data.columns import ONE_SYSTEM, cohort_columns, read_table
-from bayesnorm.data.covariates import SHIFT
+from bayesnorm.data.covariates import SHIFT, Numeric
 from bayesnorm.data.partitions import is_dask
 from bayesnorm.data.roster import Roster, Unknown
 from bayesnorm.errors import InputError
@@ -64,6 +65,7 @@ def best_choice(subsets: Sequence[Subset], llrs: BySystem) -> Floats:
     return np.fmax.reduce([subset.llr(llrs, guarded=True) for subset in subsets])
 
 
+_COMPARED_TRIALS = 5000
 _CHUNK = 2**14  # trials whose intermediate results fit in a processor's cache
 # Where a system called "score" goes once that column holds the combined value.
 _DISPLACED = "score_before_combining"
@@ -164,6 +166,26 @@ class Combiner(RawScore):
         part = self.parts[0]
         scores, _ = part.inputs(_undisplaced(trials.columns), len(trials))
         return part.axis.sign * part.axis.acquired(scores)
+
+    def require_fitted_conditions(self, trials: pd.DataFrame) -> None:
+        some_trials = trials.iloc[:: len(trials) // _COMPARED_TRIALS + 1]
+        people = some_trials.filter(["model", "probe_subject"]).nunique().replace(0, np.nan).min()
+        for part in self.parts:
+            attached = trials.columns.intersection(cohort_columns(part.name))
+            for statistic in part.adjustment.covariates:
+                if not (isinstance(statistic, Numeric) and statistic.name in attached):
+                    continue
+                values = pd.Series(statistic.encode(some_trials[statistic.name])).dropna().unique()
+                if (count := min(people, len(values))) < FEWEST_IN_BATCH:
+                    continue
+                moved = (np.median(values) - statistic.centre) / statistic.unit
+                if abs(moved) > MOVED_COHORT + LOW_BATCH / np.sqrt(count):
+                    raise InputError(
+                        f"The {statistic.name} of these trials lies {abs(moved):.1f} standard "
+                        "deviations from the fitted trials', so the promise does not cover them. "
+                        "If the matcher or the recordings have changed, score the cohort anew and "
+                        "fit again."
+                    )
 
     def combined(
         self, columns: pd.DataFrame, codes: Integers, rows: Integers, *, guarded: bool

@@ -25,7 +25,6 @@ from bayesnorm.constants import NEGLIGIBLE_VARIANCE
 from bayesnorm.data import columns, thinning
 from bayesnorm.data.block import Block
 from bayesnorm.data.blocks import Blocks
-from bayesnorm.data.columns import cohort_columns
 from bayesnorm.data.covariates import design
 from bayesnorm.data.moments import IMPOSTOR, Moments, by_label
 from bayesnorm.data.records import Catalogue, Keys, hashed, mixed, resolve_owners, trial_keys
@@ -312,7 +311,7 @@ def _reduce(
             adjusted = method.scores(values)
             unexplained[present] = np.maximum(
                 unexplained[present],
-                adjustment.unexplained(terms, own, cohort_columns(system.name)),
+                adjustment.unexplained(terms, own),
             )
         all_moments.append(moments := method.moments(own, values))
         all_curves.append(curves := method.curves(moments, own))

@@ -228,7 +228,8 @@ class ModelLookup(Lookup):
         if len(ids := table.index[table["standing"] == "unknown"]):
             yield (
                 f"{len(ids):,} later users get an unknown user's cut, as they have too few "
-                f"impostor scores that count: {some(ids)}."
+                f"impostor scores that count: {some(ids)}. Enrol more, with every column that the "
+                "fit uses."
             )
         counts = table["trials"][table["standing"] == "fitted"]
         if thin := int((counts < counts.median() / 4).sum() or (counts == 0).sum()):

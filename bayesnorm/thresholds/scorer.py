@@ -62,6 +62,12 @@ class RawScore:
                 f"columns {', '.join(['model', *self.columns])}."
             )
 
+    def require_fitted_conditions(self, trials: pd.DataFrame) -> None:
+        """Refuse to decide on trials that together cannot come from the development's conditions.
+
+        A matcher's scores alone cannot show that, as any mix of owners and impostors may try.
+        """
+
     def take(self, models: pd.Index) -> Self:
         """The same for these models alone, in this order."""
         return self

@@ -196,7 +196,9 @@ class Threshold(Generic[AnyLookup]):
             return by_partition(self.accepts, scores, models, bool, unknown=unknown, **columns)
         if models is not None or columns or are_scores(scores):
             return self.lookup.accepts(scores, models, unknown, **columns)
-        return self.margins(scores, unknown=unknown) >= 0
+        table = read_table(scores, self.systems, labelled=False)
+        self.lookup.raw_score.require_fitted_conditions(table)
+        return self._margins(self.lookup.raw_score.scored(table, "average"), unknown) >= 0
 
     def margins(self, trials: Any, *, unknown: Unknown = "error") -> Floats:
         """How far each trial of a table lies on the accepted side of its cut. A failure is NaN."""
