@@ -3,6 +3,7 @@
 Grid sizes and tolerances, which only set the precision of a result, stay beside their code.
 """
 
+import json
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,9 @@ RARE_ALARM = 0.001
 # So are a batch's, at this many standard errors. It is judged with up to so many earlier
 # enrolments, so that a fault also shows where users enrol one at a time.
 LOW_BATCH, RECENT_COHORTS = 3.4, 40
+# Scores that reach higher than an unknown user's, this many deviations out, always count. To set
+# them aside would lower the cut.
+HIGH_DEVIATE = 2.5
 # FCDT enrols nothing but cohort scores, so it refuses a batch that is this low outright.
 REFUSED_BATCH = 4.0
 # New cohorts are compared with this many enrolled models, which is enough and stays quick.
@@ -238,4 +242,4 @@ LIKE_LENGTH = 1.25
 def recorded() -> dict[str, Any]:
     """The constants by name, in JSON's types."""
     named = {name.lower(): value for name, value in globals().items() if name.isupper()}
-    return {name: np.array(value, object).tolist() for name, value in named.items()}
+    return json.loads(json.dumps(named, default=np.ndarray.tolist))

@@ -52,10 +52,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from bayesnorm.comparison import compare
-    from bayesnorm.trials import write_table
+    from bayesnorm.trials.writing import require_room_for_comparison, write_table
 
     cohorts = arguments.cohort_models, arguments.cohort_probes
     options.check_output(arguments, arguments.dev, arguments.eval, *cohorts)
+    if arguments.output:
+        require_room_for_comparison(arguments.output)
     dev, evaluation = _read(arguments)
     if arguments.figures:
         Path(arguments.figures).expanduser().mkdir(parents=True, exist_ok=True)

@@ -108,9 +108,13 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
         _forbid(arguments, "Only a saved rule can be extended", "extend")
     outputs = [path for name in _OUTPUTS if (path := getattr(arguments, name))]
     options.require_distinct(outputs, "Two outputs name the same file.")
-    inputs = arguments.check, arguments.extend, (arguments.add_site or [])[1:]
+    inputs = arguments.check, (arguments.add_site or [])[1:]
     for path in outputs:
         options.check_output(arguments, *inputs, output=path)
+    if arguments.output:
+        from bayesnorm.io.storage import require_replaceable
+
+        require_replaceable(arguments.output, "fcdt")
     if arguments.report:
         from bayesnorm.reporting.page import check_path
 

@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> str | None:
 
     outputs = [path for path in (arguments.output, arguments.csv, arguments.onnx) if path]
     for path in outputs:
-        options.check_output(arguments, arguments.fit, arguments.extend, output=path)
+        options.check_output(arguments, output=path)
     options.require_distinct(outputs, "Two of -o, --csv and --onnx name the same file.")
     threshold = options.load_as(arguments.fit, bn.Normalizer, bn.Threshold)
     settings = threshold_options(arguments)

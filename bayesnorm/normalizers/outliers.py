@@ -11,11 +11,18 @@ from bayesnorm.constants import (
     COMPARED_MODELS,
     DESIGN_PERSON_SHARE,
     FEWEST_FOR_SPREAD,
+    HIGH_DEVIATE,
     LOW_BATCH,
     RECENT_COHORTS,
 )
 from bayesnorm.data.moments import IMPOSTOR, Moments, by_label
-from bayesnorm.model.conjugate import Sums, cell_priors, cell_sums
+from bayesnorm.model.conjugate import (
+    Sums,
+    cell_posteriors,
+    cell_priors,
+    cell_sums,
+    sample_statistics,
+)
 from bayesnorm.normalizers.method import Method
 from bayesnorm.thresholds.later_users import CohortGuard
 
@@ -90,7 +97,10 @@ def unexplained_cohorts(
         # A batch that fails by itself says nothing against the next one.
         failed = replace(guard, deviates=deviates).batch > LOW_BATCH
         kept.append(earlier if failed else guard.deviates[-RECENT_COHORTS:].round(3).tolist())
-    return flagged, kept
+    mean, sd = (by_label(x)[:, IMPOSTOR] for x in sample_statistics(added))
+    average = cell_posteriors(method.population, Moments.empty(1)).select(IMPOSTOR)
+    high = mean + HIGH_DEVIATE * np.nan_to_num(sd) > average.location + HIGH_DEVIATE * average.scale
+    return flagged & ~high, kept
 
 
 def _normal(below: Floats, above: Floats) -> Floats:

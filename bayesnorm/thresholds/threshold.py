@@ -197,8 +197,9 @@ class Threshold(Generic[AnyLookup]):
         if models is not None or columns or are_scores(scores):
             return self.lookup.accepts(scores, models, unknown, **columns)
         table = read_table(scores, self.systems, labelled=False)
+        margins = self._margins(self.lookup.raw_score.scored(table, "average"), unknown)
         self.lookup.raw_score.require_fitted_conditions(table)
-        return self._margins(self.lookup.raw_score.scored(table, "average"), unknown) >= 0
+        return margins >= 0
 
     def margins(self, trials: Any, *, unknown: Unknown = "error") -> Floats:
         """How far each trial of a table lies on the accepted side of its cut. A failure is NaN."""

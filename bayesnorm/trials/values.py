@@ -71,7 +71,7 @@ def read_labels(table: Table, name: str, *, strict: bool) -> Integers:
     words = as_ids(table.cells[name], missing_ok=True)
     meanings = np.array([*map(label_code, words.categories), UNKNOWN], np.int8)
     codes = translated(words.codes, meanings)
-    if strict and len(words.categories) > 2:
+    if strict and np.count_nonzero(meanings == IMPOSTOR) > 1:
         numbers = {
             float(x.replace(",", ".")) for x in compact(words).categories if re.fullmatch(NUMBER, x)
         }

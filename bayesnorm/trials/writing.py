@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from bayesnorm.arguments import FilePath, some
 from bayesnorm.errors import InputError
-from bayesnorm.io.files import replacing
+from bayesnorm.io.files import replacing, require_kind
 from bayesnorm.trials.columns import choose_score, fold
 from bayesnorm.trials.options import Options
 from bayesnorm.trials.reading import tables_with_trials
@@ -69,6 +69,11 @@ def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
         else:
             with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
                 write_text(frames, packed, separator)
+
+
+def require_room_for_comparison(path: FilePath) -> None:
+    """Refuse now, before the long work, if `write_table` would refuse a comparison later."""
+    require_kind(path, _kind_of, frozenset({"eer"}))
 
 
 def as_json(ids: Iterable[str]) -> list[str]:

@@ -55,7 +55,7 @@ def test_systems_are_told_from_covariates(tmp_path):
     one[1].to_csv(tmp_path / "cohort.csv", index=False)
     for given in (one[1], tmp_path / "cohort.csv"):
         alone = bn.cohort.attach(one[0], cohort_models=given)
-        np.testing.assert_allclose(alone.filter(like="cohort"), found.filter(like="cohort")[:1])
+        pd.testing.assert_frame_equal(alone.filter(like="cohort"), found.filter(like="cohort")[:1])
     np.testing.assert_allclose(found["voice_cohort_sd"], 2 * found["face_cohort_sd"])
 
 

@@ -236,7 +236,7 @@ def test_the_commands_enrol_extend_and_decide(fit, own, newcomers, tmp_path, mon
     np.testing.assert_array_equal(pd.read_csv("decided.csv").accepted, own.accepts(live))
 
 
-def test_a_rule_keeps_earlier_batches_until_they_are_dropped(
+def test_a_rule_keeps_earlier_batches_until_someone_is_erased(
     fit, surface, own, newcomers, tmp_path
 ):
     cohort, trials = newcomers
@@ -246,7 +246,9 @@ def test_a_rule_keeps_earlier_batches_until_they_are_dropped(
     np.testing.assert_allclose(rule.margins(trials), own.margins(trials), atol=1e-9)
     assert rule.check(cohort[early]).repeated_trials
     first.drop(first.models).save(tmp_path / "fit.nc")
-    assert set(rule.extend(bn.load(tmp_path / "fit.nc")).models.index) == set(cohort.model[~early])
+    erased = rule.extend(bn.load(tmp_path / "fit.nc"))
+    assert erased.models.empty
+    assert set(erased.extend(fit.enroll(cohort[~early])).models.index) == set(cohort.model[~early])
 
 
 def test_one_models_implausibly_low_cohort_does_not_lower_its_threshold(fit, surface, newcomers):

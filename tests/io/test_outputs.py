@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pytest
 import bayesnorm as bn
 from bayesnorm.cli import main
 from bayesnorm.errors import InputError
+from bayesnorm.plots import style
 from bayesnorm.trials import write_table
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="file modes and signals")
@@ -77,13 +79,51 @@ def test_a_fit_never_replaces_what_was_enrolled_since_it_was_loaded():
     assert {"a", "b"} < set(bn.load("norm.nc").models)
 
 
-def test_the_default_name_keeps_later_enrolments(capsys):
+def test_a_new_fit_replaces_a_fit_but_not_its_later_enrolments(capsys):
     assert main(["fit", "dev.csv", "--method", "f"]) == 0
     assert main(["enroll", "norm.nc", "a.csv", "-o", "norm.nc"]) == 0
-    assert main(["fit", "dev.csv", "--method", "z"]) == 1
-    assert "-o norm.nc" in capsys.readouterr().err
+    for options in ([], ["-o", "norm.nc"]):
+        assert main(["fit", "dev.csv", "--method", "z", *options]) == 1
+        assert "later enrolments" in capsys.readouterr().err
     assert "a" in bn.load("norm.nc").models
-    assert main(["fit", "dev.csv", "--method", "z", "-o", "norm.nc"]) == 0
+    bn.fit("dev.csv", "z").enroll("a.csv").save("norm.nc")
+
+
+def test_every_writer_replaces_its_own_kind_of_file_and_no_other(dev, plain):
+    threshold = plain.threshold(fmr=0.05)
+    report = bn.report(plain, threshold=threshold, path=None)
+    figure = bn.plots.det(genuine=[2, 3, 1], impostor=[0, 1.5, -1]).figure
+    writers = {
+        "fit.nc": plain.save,
+        "threshold.nc": threshold.save,
+        "cuts.csv": threshold.to_csv,
+        "log.csv": partial(write_table, dev.assign(accepted=True)),
+        "scores.csv": partial(write_table, dev),
+        "decide.onnx": threshold.to_onnx,
+        "report.html": report.save,
+        "figure.png": partial(style.save, figure),
+    }
+    for name, write in writers.items():
+        write(name)
+    files = {name: Path(name).read_bytes() for name in writers} | {"notes": b"to do"}
+    for name, write in writers.items():
+        for other, content in files.items():
+            Path(name).write_bytes(content)
+            if other == name:
+                write(name)
+                continue
+            with pytest.raises(InputError, match="would be lost"):
+                write(name)
+            assert Path(name).read_bytes() == content
+
+
+def test_a_fit_for_scoring_does_not_replace_a_full_one():
+    with pytest.raises(InputError, match="full fit"):
+        bn.load("norm.nc").save("norm.nc", scoring_only=True)
+    bn.load("norm.nc").save("small.nc", scoring_only=True)
+    bn.load("small.nc").enroll("a.csv").save("small.nc")
+    with pytest.raises(InputError, match="full fit"):
+        bn.load("small.nc").save("norm.nc")
 
 
 @pytest.mark.parametrize(
