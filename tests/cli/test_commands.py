@@ -44,9 +44,10 @@ def test_enrolling_and_extending(run, dev):
     run("fit dev.csv --method z")
     run("threshold norm.nc --level MEDIUM -o t.nc")
     assert run("enroll norm.nc new.csv -o norm.nc --json")["models"] == 61
-    assert "also an input" in run("enroll norm.nc --drop user01 -o norm.nc", status=1)
-    run("threshold t.nc --extend norm.nc -o wider.nc")
-    raw = bn.load("wider.nc").raw
+    assert run("enroll norm.nc --drop user01 -o norm.nc --json")["models"] == 60
+    run("threshold t.nc --extend norm.nc -o t.nc --csv t.csv")
+    raw = bn.load("t.nc").raw
+    assert "user01" not in raw["model"]
     assert raw.sel(model="007") >= raw.sel(model="user00")
 
 
@@ -60,7 +61,7 @@ def test_enrolling_and_extending(run, dev):
         ("threshold norm.nc", "--fmr"),
         ("threshold norm.nc --fmr 0.00001", "lowest they support"),
         ("threshold norm.nc --fmr 5", "fraction"),
-        ("threshold norm.nc --fmr 0.05 --csv norm.nc", "also an input"),
+        ("threshold norm.nc --fmr 0.05 --csv norm.nc", "Cannot write norm.nc"),
     ],
 )
 def test_errors_are_one_line(run, norm, line, message):
