@@ -20,6 +20,9 @@ PROBED_ERRORS = 20
 # A correlation estimated from few people is uncertain, so it is carried as several scenarios. They
 # lie between these quantiles of its posterior, densely on the dangerous side.
 SCENARIO_EDGES = (0, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5, 0.75, 1)
+# Where one value must stand for them all, it has this much of the posterior above it: a typical one
+# for judging whether a design is large enough, and a cautious one for planning a study.
+TYPICAL_SCENARIO, CAUTIOUS_SCENARIO = 0.6, 0.2
 # Wolves and lambs are rarer and stronger than a Gaussian allows, so their variance is up to
 # doubled, which covers a Student-t(5). Below about this many people, the scenarios do that already.
 INFLATION_FROM = 20
@@ -86,6 +89,11 @@ FEWEST_FOR_SPREAD = 5
 FEWEST_IN_BATCH, MOVED_COHORT = 20, 0.75
 # Two mixes of models are alike if their expected error rates are within this factor.
 LIKE_MIX = 1.1
+# In judging a newcomer's cohort, models' variances are taken to differ at least as much as
+# chi-squared variables with these degrees of freedom, as few models may agree by chance.
+MOST_VARIANCE_FREEDOM = 20
+# The priors know the population about as well as this many models would, however few there are.
+LEAST_POPULATION_FREEDOM = 10
 
 # --- Raw scores ---
 
@@ -175,6 +183,14 @@ RECALIBRATION_PRIORS = (
 OFFSET_PRIOR, GAIN_PRIOR = (0, 0.25, None, 4), (0, 0.08, None, 4)
 # A system's weight has this scale, relative to its share of the vote. Fusion should need no offset.
 FUSION_SCALE, FUSION_OFFSET_PRIOR = 0.2, (0, 0.5, None, 1000)
+# The degrees of freedom of that weight's prior. Heavy tails let a useless system lose its vote.
+FUSION_FREEDOM = 4
+# A trial that lacks a system is judged on a line through two impostor quantiles: one at this rate,
+GUARD_RATE = 0.1
+# and one at the lowest rate within these limits at which this many impostor trials pass.
+GUARD_LOW_RATES, GUARD_PASSES = (0.002, 0.03), 20
+# That line's slope stays within these limits, which only tied scores would pass.
+GUARD_SLOPES = (0.1, 10)
 
 # --- Classical methods ---
 

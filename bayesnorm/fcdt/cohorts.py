@@ -66,7 +66,7 @@ class Cohorts:
             value=np.maximum(values, LOWEST_DEVIATE),
             score=evidence.score,
         )
-        # As far below the worst development score as that is below the best is a failure's code.
+        # A score more than the development scores' whole range below their worst is a failure code.
         trials = trials[scorer.axes.standard(evidence.value) > 2 * scorer.axes.floor]
         stages = trials.groupby("stage_key")
         rows = (

@@ -152,7 +152,7 @@ def offsets_of(
     for layer, general in enumerate(promise.cuts.for_groups(groups)):
         same, stale = ends[best, 0, layer], ends[best, 1, layer]
         deviate = level[cell] + spread[cell] * (same + later[cell] * (stale - same))
-        # However little a cohort counts, half of it, or of all impostors, must never pass.
+        # No cut may accept half of the model's cohort, or half of all impostors.
         value = replay.deviates.strictness(np.maximum(deviate, np.maximum(mean[best, 0], 0)))
         value = np.maximum(value, np.where(raise_only[best], general, -np.inf))
         offsets.append(
@@ -190,7 +190,9 @@ def _replays(replay: Replay, size: int, promise: Promise) -> _Replays:
     if bounds[0]:
         general = replay.deviates.of(np.array(promise.cuts.value))
         pays = replayed.pooling.rest() * bounds[0].value < general
-        if not pays:  # the cuts that just meet the target then do, as the surface's still apply
+        # A model's own cut that would not beat the general one is used only to raise that cut.
+        # The general cut then keeps the promise, so the own one needs no margin for confidence.
+        if not pays:
             middle = replace(aim, confidence=0.5)
             bounds = [
                 replay_cuts(x, middle) if x and bound else None

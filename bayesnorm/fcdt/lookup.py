@@ -136,7 +136,7 @@ class GridLookup(Lookup):
         )
         return {"adaptation": found} if (found := now.unlike(Trend(*before))) else {}
 
-    def enrolled_in(self, fit: Any) -> EnrolledModels:
+    def enrolled_of(self, fit: Any) -> EnrolledModels:
         return EnrolledModels.of(fit.surfaces, self.site, fit.cohorts)
 
     def take(self, rows: Integers) -> Self:

@@ -83,7 +83,7 @@ def measure(evidence: Evidence, axes: Axes, site: str) -> Measurement:
     covariance = (groups - 1) * np.cov(estimates.T, bias=True) + binned.least_covariance()
     variance = (groups - 1) * np.ma.masked_invalid(misfits).var(axis=0).filled(UNKNOWN)
 
-    # The rules of evidence answer for the level that all trials share. Only the shape is held out.
+    # The bound already allows for error in the overall level, so only the shape is held out.
     shifts = np.vstack([estimates - estimate, np.zeros(len(TERMS))])
     shifts[:, COMMON] = 0
     person, owner = group_of(evidence.person * impostors.named), group_of(evidence.owner)

@@ -83,7 +83,7 @@ class Replayed:
 
 
 class Replay:
-    """Replays of the rows that `held_out.as_evidence` gives. `nodes` are the grid's values of y."""
+    """Replays of the rows that `measure.as_evidence` gives. `nodes` are the grid's values of y."""
 
     def __init__(self, kept: Evidence, nodes: Floats) -> None:
         self._kept, self._replayed = kept, dict[int, Replayed]()

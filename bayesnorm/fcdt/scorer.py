@@ -81,7 +81,7 @@ class Surfaces:
     def sampled(
         cls, axis: Axis, axes: Axes, measured: dict[str, Measurement], idata: xr.DataTree
     ) -> Self:
-        # The draws are the same in any unit and direction, which a rule is not.
+        # Rescaled scores give the same draws but other cuts, so the units are hashed too.
         units = repr((axes.offset, axes.unit, axis.distance)).encode()
         draws = idata["posterior"]["coefficients"].to_numpy().tobytes()
         return cls(axis, axes, measured, idata, sha256(draws + units).hexdigest()[:16])

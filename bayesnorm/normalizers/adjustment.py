@@ -83,7 +83,8 @@ class Adjustment:
         missing = np.isnan(terms)
         effects = np.nan_to_num(terms) @ self.shift
         for covariate, own in self.by_covariate():
-            if any(self.of_model[own]):  # unknown, it must not make a model's impostors look weak
+            # A model's missing covariate takes the extreme that makes its impostors look strongest.
+            if any(self.of_model[own]):
                 effects[missing[:, own.start]] += (covariate.extremes @ self.shift[own]).min(axis=0)
         values = values - np.where(block.genuine, effects[:, GENUINE], effects[:, IMPOSTOR])
         if missing.any():  # effects that are unknown cannot be taken out, but their variance can

@@ -86,7 +86,7 @@ def _require_more_of_the_same(earlier: Enrolment, added: Enrolment, known: pd.In
     named = len(first) > 0 and first.people_known and second.people_known
     seen = SeenTrials.of(first, by_person=True) if named else earlier.seen()
     identical = not named and (before["fingerprint"] == after["fingerprint"]).all()
-    if identical or seen.repeated_in(SeenTrials.of(second, by_person=named)):
+    if identical or seen.repeats_among(SeenTrials.of(second, by_person=named)):
         raise InputError(
             "Some of these trials are enrolled already, and would count twice. Give only the new "
             "ones, or all of them with replace=True (--replace)."

@@ -12,7 +12,9 @@ from bayesnorm.constants import (
     DESIGN_PERSON_SHARE,
     FEWEST_FOR_SPREAD,
     HIGH_DEVIATE,
+    LEAST_POPULATION_FREEDOM,
     LOW_BATCH,
+    MOST_VARIANCE_FREEDOM,
     RECENT_COHORTS,
 )
 from bayesnorm.data.moments import IMPOSTOR, Moments, by_label
@@ -26,8 +28,6 @@ from bayesnorm.model.conjugate import (
 from bayesnorm.normalizers.method import Method
 from bayesnorm.thresholds.later_users import CohortGuard
 
-_MOST_NU = 20
-_LEAST_FREEDOM = 10  # the priors know that much of the population, however few the models
 _MAD_TO_SD = 1.4826
 _TINY = 1e-300
 
@@ -53,7 +53,7 @@ class CellDeviates(NamedTuple):
             between = excess / s**2
             # The log of a chi-squared variable has a variance near 2 over its degrees of freedom.
             _, excess = _centre_and_excess(np.log(scatter / freedom + _TINY), 2 / freedom)
-            nu = 2 / np.clip(excess, 2 / _MOST_NU, 2 / nu)
+            nu = 2 / np.clip(excess, 2 / MOST_VARIANCE_FREEDOM, 2 / nu)
 
         total_freedom = nu + np.nan_to_num(freedom)
         t = (mean - mu) / np.sqrt((nu * s**2 + scatter) / total_freedom * (between + noise))
@@ -91,7 +91,7 @@ def unexplained_cohorts(
         own, rows = np.where(trials >= fewest, found[:, IMPOSTOR], np.nan), trials[is_new] >= fewest
         own = standardised(own, own[~is_new])
         deviates, shared = own[is_new][rows], share * sampled + 2 / usual.models
-        freedom, lowest = max(usual.models - 1, _LEAST_FREEDOM), own[~is_new].min()
+        freedom, lowest = max(usual.models - 1, LEAST_POPULATION_FREEDOM), own[~is_new].min()
         guard = CohortGuard(np.r_[earlier, deviates], len(deviates), shared, freedom, lowest)
         flagged[rows] |= guard.unexplained
         # A batch that fails by itself says nothing against the next one.

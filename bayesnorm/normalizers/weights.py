@@ -15,9 +15,14 @@ from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.constants import (
     CALIBRATION_KEPT,
     FOLDS,
+    FUSION_FREEDOM,
     FUSION_OFFSET_PRIOR,
     FUSION_SCALE,
     GAIN_PRIOR,
+    GUARD_LOW_RATES,
+    GUARD_PASSES,
+    GUARD_RATE,
+    GUARD_SLOPES,
     OFFSET_PRIOR,
     RECALIBRATION_PRIORS,
 )
@@ -31,9 +36,6 @@ from bayesnorm.normalizers.ratios import Ratios
 from bayesnorm.thresholds.evidence import Evidence
 
 _DIGITS = 5  # so that rounding errors, as from the order of rows, leave no trace
-
-
-_HEAVY = 4  # degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -186,7 +188,7 @@ def guarded(subsets: Sequence[Subset], trials: HeldOutRatios, llrs: Floats) -> l
     if not complete.any():
         raise InputError("No impostor trial has a score from every system. Fit fewer systems.")
     weight, rarer = trials.weight[complete], 2 * max(len(subsets) - 1, 1)
-    rates = np.array([0.1, np.clip(20 * rarer / weight.sum(), 0.002, 0.03)])
+    rates = np.array([GUARD_RATE, np.clip(GUARD_PASSES * rarer / weight.sum(), *GUARD_LOW_RATES)])
 
     def cuts(subset: Subset, passing: Floats) -> Floats:
         values = subset.llr(llrs[:, complete])
@@ -195,7 +197,7 @@ def guarded(subsets: Sequence[Subset], trials: HeldOutRatios, llrs: Floats) -> l
     result, whole = [subsets[0]], cuts(subsets[0], rates)
     for subset in subsets[1:]:
         own = cuts(subset, rates / rarer)
-        slope = np.clip(np.ptp(whole) / (np.ptp(own) or 1), 0.1, 10)
+        slope = np.clip(np.ptp(whole) / (np.ptp(own) or 1), *GUARD_SLOPES)
         guard = np.round([slope, (whole - slope * own).min()], _DIGITS)
         result.append(replace(subset, guard=guard.tolist()))
     return result
@@ -209,7 +211,7 @@ def _subset(trials: HeldOutRatios, llrs: Floats, systems: tuple[int, ...]) -> tu
     if len(systems) > 1:
         # Systems that are alike share one vote, so that a system given twice counts once.
         votes = 1 / np.maximum(_correlation(own, genuine, weight), 0).sum(axis=1)
-        weights = [(vote, FUSION_SCALE * vote, 0, _HEAVY) for vote in votes]
+        weights = [(vote, FUSION_SCALE * vote, 0, FUSION_FREEDOM) for vote in votes]
         point = _mode(
             lambda x: (design @ x, design),
             genuine,

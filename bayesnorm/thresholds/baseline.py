@@ -50,10 +50,10 @@ class Baseline:
         by_size = _by_size(evidence.take(evidence.rows("fmr")))
         return replace(self, seen=self.seen.take(slice(0)), by_size=by_size)
 
-    def repeated_in(self, later: Evidence) -> int:
+    def repeats_among(self, later: Evidence) -> int:
         """How many of these trials were fitted or enrolled."""
-        count = self.seen.repeated_in(SeenTrials.of(later))
-        return max(count, self.by_size.repeated_in(_by_size(later))) if self.by_size else count
+        count = self.seen.repeats_among(SeenTrials.of(later))
+        return max(count, self.by_size.repeats_among(_by_size(later))) if self.by_size else count
 
     def shifts(self, evidence: Evidence, context: Context) -> dict[str, str]:
         """A sentence for each class whose scores have moved beyond chance."""

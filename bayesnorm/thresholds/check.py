@@ -129,7 +129,7 @@ def check(
 
     judged = labelled and aim.about in rates
     promised = evidence.take(evidence.rows(aim.about) & judged)
-    repeated = baseline.repeated_in(promised)
+    repeated = baseline.repeats_among(promised)
     people = len(np.intersect1d(baseline.people, pd.unique(promised.person[~promised.genuine])))
     mix = context.mix() if judged else 1.0
     verdict: Verdict = "inconclusive"

@@ -19,11 +19,13 @@ from scipy.special import chdtri
 
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.constants import (
+    CAUTIOUS_SCENARIO,
     COMMON_RATE,
     DESIGN_PERSON_SHARE,
     INFLATION_FROM,
     LEAST_FREEDOM,
     SCENARIO_EDGES,
+    TYPICAL_SCENARIO,
     UNSEEN_WOLF_POWER,
     UNSEEN_WOLF_SCALE,
 )
@@ -32,7 +34,7 @@ from bayesnorm.thresholds.copula import MOST_CORRELATION, Copula, Count, rate_wh
 PERSON, MODEL, PAIR = range(3)
 _EDGES = np.array(SCENARIO_EDGES)
 _SCENARIOS, _SCENARIO_WEIGHTS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
-_MIDDLE, _HIGH = np.searchsorted(_EDGES, [0.6, 0.2]) - 1  # scenarios, by the posterior above them
+_MIDDLE, _HIGH = np.searchsorted(_EDGES, [TYPICAL_SCENARIO, CAUTIOUS_SCENARIO]) - 1
 # For each of the first three kinds of `Groups`, the next smaller kind inside it: a person's trials
 # and a model's fall into pairs, and a couple's into single trials.
 _INNER = [3, 3, 4]
@@ -195,7 +197,7 @@ class Dependence:
             study = study.at_least(copula.correlation(estimate * study._uncertainty()))
             return study.chance_of_no_errors(target)
 
-        # Solving for one over the units finds a number above one, whether more or fewer are needed.
+        # The solver searches between 0 and 1, so it is asked for the reciprocal of the number.
         needed = 1 / max(rate_where(lambda x: no_errors(x * units), 1 - confidence, target), 1e-12)
         margin = _PLANNED_MARGIN * max(1, -math.log10(target) / 3)
         return math.ceil(needed * (margin if self.shares.any() else 1))

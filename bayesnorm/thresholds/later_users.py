@@ -116,7 +116,7 @@ def extended(
 
     If someone has been `erased` from the fit, nothing is kept that the fit does not have.
     """
-    enrolled, ids = lookup.enrolled_in(fit), lookup.models.index
+    enrolled, ids = lookup.enrolled_of(fit), lookup.models.index
     rows, changed = changes(lookup.models, enrolled)
     absent = np.delete(np.arange(len(ids)), rows[rows >= 0])
     dropped = enrolled.speaks_for(ids[absent]) | erased

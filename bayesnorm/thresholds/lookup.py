@@ -98,7 +98,7 @@ class Lookup(ABC):
         return {}
 
     @abstractmethod
-    def enrolled_in(self, fit: Any) -> Enrolled:
+    def enrolled_of(self, fit: Any) -> Enrolled:
         """The fit's models that this look-up can give cuts of their own."""
 
     @abstractmethod
@@ -110,7 +110,7 @@ class Lookup(ABC):
 
     @abstractmethod
     def joined(self, newcomers: Any, promise: Promise) -> Self:
-        """The look-up with further rows for some of the models that `enrolled_in` gave."""
+        """The look-up with further rows for some of the models that `enrolled_of` gave."""
 
     @abstractmethod
     def exported(self) -> pd.DataFrame:

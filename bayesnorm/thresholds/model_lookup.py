@@ -120,7 +120,7 @@ class ModelLookup(Lookup):
         table = self.models.assign(group=groups, standing=standing, never_accepted=unreachable)
         return table.copy()
 
-    def enrolled_in(self, fit: Any) -> ModelScorer:
+    def enrolled_of(self, fit: Any) -> ModelScorer:
         return fit.scorer.impostor_tails if self.per_model else fit.scorer
 
     def take(self, rows: Integers) -> Self:

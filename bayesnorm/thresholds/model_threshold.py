@@ -206,8 +206,9 @@ def _references(scorer: ModelScorer, residuals: Evidence) -> tuple[Floats, Float
     shares = {}
     for (about, label), level in zip(LABEL_OF.items(), levels, strict=True):
         if residuals.has(about):
-            # A model's own trials vary less about it than later ones will, and held-out residuals
-            # break ties that raw scores keep. The interval covers both ways of counting.
+            # Raw scores lie closer to their fitted model than later ones will. Held-out residuals
+            # do not, but they break ties. So passes are counted both ways, and the interval spans
+            # both results.
             seen, unseen = passing(fitted, 0, about), passing(residuals, level, about)
             lower, upper = min(seen.lower, unseen.lower), max(seen.upper, unseen.upper)
             shares[label] = replace(seen, lower=lower, upper=upper)

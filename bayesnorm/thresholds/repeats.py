@@ -59,7 +59,7 @@ class SeenTrials:
         impostor, genuine = self._tie_rates(self.score)
         return replace(few, score=np.full(len(few.trial), np.nan), tie_rates=(impostor, genuine))
 
-    def repeated_in(self, later: Self) -> int:
+    def repeats_among(self, later: Self) -> int:
         """How many of `later` are among these, if more than tied scores would explain."""
         if not len(self.trial) or not len(later.trial):
             return 0
@@ -69,7 +69,8 @@ class SeenTrials:
         if not matches:
             return 0
 
-        # Good and Turing: a new score ties with its cell as often as one left out of it does.
+        # The chance that a new score ties by accident is the share of its cell's scores that tie
+        # with each other (the Good-Turing estimate).
         known = self.model.any()  # some files have the trials' hashes alone
         own, other = ((seen.model + seen.genuine) * known for seen in (self, later))
         cells = pd.Series(first.duplicated(keep=False)).groupby(own).agg(["mean", "size"])

@@ -276,7 +276,7 @@ class Threshold(Generic[AnyLookup]):
     def require_fit(self, fit: Fit) -> None:
         """Refuse a fit that this was not set on, or in which one of its models has changed."""
         self._provenance_of(fit)
-        enrolled = self.lookup.enrolled_in(fit)
+        enrolled = self.lookup.enrolled_of(fit)
         rows, changed = later_users.changes(self.lookup.models, enrolled)
         if len(stale := enrolled.models[changed & (rows >= 0)]):
             raise InputError(
