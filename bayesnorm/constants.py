@@ -75,8 +75,8 @@ RARE_ALARM = 0.001
 # So are a batch's, at this many standard errors. It is judged with up to so many earlier
 # enrolments, so that a fault also shows where users enrol one at a time.
 LOW_BATCH, RECENT_COHORTS = 3.4, 40
-# Scores that reach higher than an unknown user's, this many deviations out, always count. To set
-# them aside would lower the cut.
+# Scores that are higher than an unknown user's, on average and this many deviations out, always
+# count. To set them aside would lower the cut.
 HIGH_DEVIATE = 2.5
 # FCDT enrols nothing but cohort scores, so it refuses a batch that is this low outright.
 REFUSED_BATCH = 4.0

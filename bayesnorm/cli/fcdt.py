@@ -104,13 +104,15 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
         _forbid(arguments, "--demo makes its own data", *unused, "by", "attempts", "one_cut")
     if _is_saved(arguments):
         _forbid(arguments, "A saved file knows its scores' direction and bounds", *_OF_FITS)
+        if not (arguments.check or arguments.add_site):
+            reading.require_no_failure_value(arguments)
     else:
         _forbid(arguments, "Only a saved rule can be extended", "extend")
     outputs = [path for name in _OUTPUTS if (path := getattr(arguments, name))]
     options.require_distinct(outputs, "Two outputs name the same file.")
     inputs = arguments.check, (arguments.add_site or [])[1:]
     for path in outputs:
-        options.check_output(arguments, *inputs, output=path)
+        options.check_output(arguments, *inputs, output=path, updates=_is_saved(arguments))
     if arguments.output:
         from bayesnorm.io.storage import require_replaceable
 

@@ -116,12 +116,14 @@ def add_output(
     )
 
 
-def check_output(arguments: argparse.Namespace, *inputs: Any, output: str | None = None) -> None:
+def check_output(
+    arguments: argparse.Namespace, *inputs: Any, output: str | None = None, updates: bool = False
+) -> None:
     """Refuse an output that cannot be written, or that would replace an input.
 
     The score files and the files of the reading options always count as inputs. `inputs` adds
     paths or lists of paths; leave one out if the output holds all that it held. `output` is for a
-    path other than `-o`.
+    path other than `-o`. A command that `updates` a saved file has that in place of score files.
     """
     from bayesnorm.io.files import writable
 
@@ -129,7 +131,9 @@ def check_output(arguments: argparse.Namespace, *inputs: Any, output: str | None
     if output is None:
         return
     target = writable(output)
-    files = [getattr(arguments, name, None) for name in FILE_OPTIONS]
+    files = [
+        getattr(arguments, name, None) for name in FILE_OPTIONS if name != "files" or not updates
+    ]
     for group in filter(None, [*files, *inputs]):
         for path in group if isinstance(group, list | tuple) else [group]:
             source = Path(path).expanduser()

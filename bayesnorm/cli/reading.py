@@ -94,6 +94,15 @@ def systems_of(fit: object) -> dict[str, Any]:
     return reading_systems(getattr(fit, "systems", ONE_SYSTEM))
 
 
+def require_no_failure_value(arguments: argparse.Namespace) -> None:
+    """For a command that reads no scores, where the option would seem to change a threshold."""
+    if arguments.failure_value:
+        raise InputError(
+            "--failure-value describes score files, and none is read here. For a threshold to "
+            "reject a code, give that option with the scores that you fit."
+        )
+
+
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that say how score files are read."""
     group = parser.add_argument_group("reading score files")

@@ -59,6 +59,8 @@ def run(arguments: argparse.Namespace) -> str | None:
     for path in outputs:
         options.check_output(arguments, output=path)
     options.require_distinct(outputs, "Two of -o, --csv and --onnx name the same file.")
+    if not arguments.files:
+        reading.require_no_failure_value(arguments)
     threshold = options.load_as(arguments.fit, bn.Normalizer, bn.Threshold)
     settings = threshold_options(arguments)
     if isinstance(threshold, bn.Normalizer):

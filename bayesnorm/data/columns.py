@@ -16,6 +16,7 @@ from bayesnorm.arguments import Floats, some
 from bayesnorm.data.partitions import is_dask
 from bayesnorm.errors import InputError
 from bayesnorm.trials import as_ids, as_trials, check_direction
+from bayesnorm.trials.columns import FAILURE_VALUES
 from bayesnorm.trials.table import IN_MEMORY, Table
 from bayesnorm.trials.values import is_no_number, is_number, mostly, read_numbers
 
@@ -110,7 +111,7 @@ def other_columns(trials: pd.DataFrame, needed: Sequence[str] = ()) -> dict[str,
     The `needed` columns do not count towards the limit, and text in them may be that of numbers.
     """
     found: dict[str, Any] = {}
-    others = [name for name in trials if name not in _OWN]
+    others = [name for name in trials if name not in (*_OWN, FAILURE_VALUES)]
     for name in dict.fromkeys([*others[:MOST_COLUMNS], *(x for x in others if x in needed)]):
         column = trials[name]
         if column.dtype.kind in "iuf" or (name in needed and holds_numbers(column)):

@@ -17,7 +17,7 @@ from bayesnorm.data.columns import FIELD, MOST_LEVELS
 from bayesnorm.errors import InputError
 from bayesnorm.trials import is_genuine
 from bayesnorm.trials.checks import IDENTITY
-from bayesnorm.trials.columns import FAILURE_VALUES, SCORE_COLUMN
+from bayesnorm.trials.columns import SCORE_COLUMN, declared_codes
 
 Keys = NDArray[np.uint64]
 RECORD = np.dtype(
@@ -120,7 +120,7 @@ class Catalogue:
             list(columns),
             set_aside,
             origin,
-            tuple(trials.attrs.get(FAILURE_VALUES, ())),
+            tuple(declared_codes(trials)),
         )
 
     @classmethod

@@ -145,6 +145,8 @@ def as_samples(
             ids, subjects = None, listed.get("subject")
         elif isinstance(subjects, pd.Series):
             subjects = _joined({"subject": subjects}, stored)["subject"]
+    elif ids is not None and isinstance(subjects, pd.Series) and not isinstance(ids, pd.Series):
+        subjects = _joined({"subject": subjects}, as_ids(ids))["subject"]
     if (own := ids if ids is not None else given.get(name or "")) is not None:
         table = _joined(table, as_ids(own))
     given |= table

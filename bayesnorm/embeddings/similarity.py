@@ -37,6 +37,8 @@ class Metric:
     def suiting(cls, vectors: np.ndarray, name: str | None) -> Self:
         """Return the metric of that name. The default is the cosine, unless it may be wrong."""
         is_bytes = vectors.dtype.kind == "u" or vectors.dtype == np.int8
+        if not is_bytes and vectors.dtype.kind == "i":  # as bytes are after a trip through text
+            is_bytes = vectors.min() >= 0 and 127 < vectors.max() <= 255
         if name is None and is_bytes and (vectors.max() > 1 or vectors.min() < -1):
             raise InputError(
                 f"These embeddings are {vectors.dtype}, so they may be packed bits or quantised "

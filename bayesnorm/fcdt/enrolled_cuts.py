@@ -105,6 +105,9 @@ class EnrolledModels:
     def seen(self) -> SeenTrials:
         return Cohorts(self.stages).seen()
 
+    def held_out(self) -> Evidence:
+        return self.surfaces.scorer(self.site).held_out()
+
 
 def offsets_of(
     enrolled: EnrolledModels,

@@ -14,7 +14,7 @@ from bayesnorm.data.records import Keys
 from bayesnorm.errors import InputError
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.trials import as_ids, as_trials, check_direction, is_genuine
-from bayesnorm.trials.columns import FAILURE_VALUES
+from bayesnorm.trials.columns import declared_codes
 
 # The site of trials that name none, and any site that a fit of several has not seen.
 UNNAMED, UNSEEN = "default", "(unseen)"
@@ -92,7 +92,7 @@ def with_placeholders(axis: Axis, sites: Iterable[pd.DataFrame]) -> Axis:
     for trials in sites:
         scores, scored = trials["score"].to_numpy(), trials["score"].notna().to_numpy()
         found = scores[scored], is_genuine(trials)[scored], axis.distance, axis.bounds
-        axis = axis.with_codes([*find_placeholders(*found), *trials.attrs.get(FAILURE_VALUES, ())])
+        axis = axis.with_codes([*find_placeholders(*found), *declared_codes(trials)])
     return axis
 
 

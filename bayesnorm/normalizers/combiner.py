@@ -218,6 +218,11 @@ class Combiner(RawScore):
         curves = (np.concatenate([a.curves[:-1], b.curves[:-1], a.curves[-1:]]) for a, b in pairs)
         return self._with(self.models.append(other.models), curves)
 
+    @property
+    def codes(self) -> set[tuple[str, float]]:
+        pairs = zip(self.systems, self.parts, strict=True)
+        return {(name, code) for name, part in pairs for code in part.axis.placeholders}
+
     def with_codes_of(self, other: Self) -> Self:
         pairs = zip(self.parts, other.parts, strict=True)
         parts = [

@@ -49,6 +49,8 @@ _NO_SAMPLE = [
 _CLUSTER = ("size", "mean", "within")
 # By model: its impostor and genuine trials, and the impostors who lacked a covariate that matters.
 COUNTS = ["impostor_trials", "genuine_trials", "incomplete"]
+# Columns that start so say how unusual a later user's cohort was, so that the next can be judged.
+COHORT_DEVIATE = "cohort_deviate_"
 
 
 class Curves(NamedTuple):
@@ -223,6 +225,7 @@ class Enrolment:
             unnamed = owners[known] == hashed(other.models.index[~new])
             owners[known[unnamed]] = shown[~new][unnamed]
             models["owner"] = owners
+            models.update(other.models.filter(like=COHORT_DEVIATE))
         each = zip(self.curves, other.curves, systems, strict=True)
         curves = [own.joined(added, place, system.method) for own, added, system in each]
         if self.sample is None or other.sample is None:

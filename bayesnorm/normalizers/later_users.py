@@ -1,34 +1,29 @@
 """Enrolling models and scores after the fit, with the checks that they must pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import some
+from bayesnorm.arguments import Flags, Floats, some
 from bayesnorm.data.axis import unseen_placeholders
 from bayesnorm.data.blocks import Blocks, open_blocks
 from bayesnorm.data.columns import COHORT_FINGERPRINT, COHORT_SIZE, reading_systems
 from bayesnorm.data.records import hashed
 from bayesnorm.data.survey import Survey
 from bayesnorm.errors import InputError
-from bayesnorm.normalizers.enrolment import Enrolment
-from bayesnorm.normalizers.outliers import unexplained_cohorts
+from bayesnorm.normalizers.enrolment import COHORT_DEVIATE, Enrolment
+from bayesnorm.normalizers.outliers import CellDeviates, unexplained_cohorts
 from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.normalizers.system import System
 from bayesnorm.thresholds.later_users import warn_of_unexplained
 from bayesnorm.thresholds.repeats import SeenTrials
 from bayesnorm.trials.ids import positions
 
-# By system, what `unexplained_cohorts` remembers of the latest enrolments.
-History = list[list[list[float]]]
 
-
-def enrolled(
-    scorer: CurveScorer, trials: Any, history: History | None, seed: int, *, afresh: bool
-) -> tuple[CurveScorer, History]:
+def enrolled(scorer: CurveScorer, trials: Any, seed: int, *, afresh: bool) -> CurveScorer:
     """The scorer with these trials. With `afresh`, they replace their models' earlier ones."""
     earlier, columns = (
         scorer.enrolment,
@@ -47,18 +42,32 @@ def enrolled(
         if len(known) and not afresh:
             _require_more_of_the_same(earlier, added, known)
 
-        each = zip(systems, earlier.curves, added.curves, history or [[]] * len(names), strict=True)
-        judged = [
-            unexplained_cohorts(x.method, old.moments, new.moments, h) for x, old, new, h in each
-        ]
-        if len(ids := added.models.index[np.any([flags for flags, _ in judged], axis=0)]):
+        flagged, deviates = _judged(systems, earlier, added, known)
+        if len(ids := added.models.index[flagged]):
             warn_of_unexplained(ids)
             blocks = blocks.viewed(lambda block: block.without_impostors(hashed(ids), names))
             added = Enrolment.of(systems, blocks, surveys, seed)
     if len(known) and afresh:
         earlier = earlier.take(np.flatnonzero(~scorer.models.isin(known)))
-    joined = earlier.joined(added.as_later(), systems)
-    return replace(scorer, systems=systems, enrolment=joined), [latest for _, latest in judged]
+    added = replace(added.as_later(), models=added.models.assign(**deviates))
+    return replace(scorer, systems=systems, enrolment=earlier.joined(added, systems))
+
+
+def _judged(
+    systems: Sequence[System], earlier: Enrolment, added: Enrolment, known: pd.Index
+) -> tuple[Flags, dict[str, Floats]]:
+    """Which added models' impostor scores are unexplained, and the deviates to keep with them."""
+    flagged = np.zeros(len(added.models), bool)
+    columns: dict[str, Floats] = {}
+    for n, system in enumerate(systems):
+        names = [f"{COHORT_DEVIATE}{name}{n}" for name in CellDeviates._fields]
+        before = earlier.models.reindex(columns=names)
+        before = before.drop(known) if len(known) else before
+        moments = earlier.curves[n].moments, added.curves[n].moments
+        flags, deviates = unexplained_cohorts(system.method, *moments, before.to_numpy(float).T)
+        flagged |= flags
+        columns |= dict(zip(names, deviates.astype(np.float32), strict=True))
+    return flagged, columns
 
 
 def _surveyed(system: System, blocks: Blocks) -> tuple[System, Survey]:

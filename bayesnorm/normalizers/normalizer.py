@@ -172,11 +172,8 @@ class Normalizer:
             If impostor scores are lower or more alike than the population explains. They then count
             as failures to acquire, and the model is enrolled without them.
         """
-        history = self._origin.get("latest_cohorts")
-        scorer, history = enrolled(
-            self.scorer, trials, history, self._origin["seed"], afresh=replace
-        )
-        return self._with(scorer, updated=True, latest_cohorts=history)
+        scorer = enrolled(self.scorer, trials, self._origin["seed"], afresh=replace)
+        return self._with(scorer, updated=True)
 
     def drop(self, ids: ArrayLike | set[str]) -> Self:
         """Erase these models or people. The population's parameters stay as they are.
@@ -327,7 +324,7 @@ class Normalizer:
         if descends or not json.loads(old.attrs["settings"])["origin"].get("updated", True):
             return None
         kept = np.isin(old["models/fingerprint"], self.scorer.fingerprints)
-        return None if kept.all() else "later enrolments"
+        return None if kept.all() else "later enrolments that this fit lacks or has dropped"
 
     def __repr__(self) -> str:
         made = self.provenance

@@ -65,20 +65,22 @@ class CellDeviates(NamedTuple):
 
 
 def unexplained_cohorts(
-    method: Method, enrolled: Moments, added: Moments, history: list[list[float]]
-) -> tuple[Flags, list[list[float]]]:
-    """Which `added` models' impostor scores fail the `CohortGuard`, and the new `history`.
+    method: Method, enrolled: Moments, added: Moments, earlier: Floats
+) -> tuple[Flags, Floats]:
+    """Which `added` models' impostor scores fail the `CohortGuard`, and their deviates.
 
-    `history` has the deviates of the latest enrolments, for their level and for their width.
+    Deviates are by field of `CellDeviates` and model, and NaN where they are not to be remembered.
+    `earlier` has those of the models that were enrolled before, in order.
     """
     usual = enrolled.take(
         np.unique(np.linspace(0, enrolled.models - 1, COMPARED_MODELS).astype(int))
     )
     both = usual.joined(added, usual.models + np.arange(added.models))
     trials, people = (by_label(x)[:, IMPOSTOR] for x in (both.trials, both.clusters))
-    is_new, flagged, kept = np.arange(both.models) >= usual.models, np.zeros(added.models, bool), []
+    is_new, flagged = np.arange(both.models) >= usual.models, np.zeros(added.models, bool)
+    kept = np.full((len(earlier), added.models), np.nan)
     if not (trials[is_new].any() and trials[~is_new].any()):
-        return flagged, history
+        return flagged, kept
     # The impostors of a cohort, and those of the development, are each one sample of people.
     sampled = sum(1 / np.median(people[rows & (people > 0)]) for rows in (is_new, ~is_new))
     _, _, kappa, nu = (values[IMPOSTOR] for values in method.population[:4])
@@ -86,21 +88,22 @@ def unexplained_cohorts(
         DESIGN_PERSON_SHARE / (1 / kappa + sampled),
         DESIGN_PERSON_SHARE**2 / (1 / nu + sampled),
     )
-    each = CellDeviates.of(method, both), shares, (1, FEWEST_FOR_SPREAD), history or [[], []]
-    for found, share, fewest, earlier in zip(*each, strict=True):
+    each = CellDeviates.of(method, both), shares, (1, FEWEST_FOR_SPREAD), earlier, kept
+    for found, share, fewest, before, remembered in zip(*each, strict=True):
         own, rows = np.where(trials >= fewest, found[:, IMPOSTOR], np.nan), trials[is_new] >= fewest
         own = standardised(own, own[~is_new])
         deviates, shared = own[is_new][rows], share * sampled + 2 / usual.models
         freedom, lowest = max(usual.models - 1, LEAST_POPULATION_FREEDOM), own[~is_new].min()
-        guard = CohortGuard(np.r_[earlier, deviates], len(deviates), shared, freedom, lowest)
+        latest = np.r_[before[~np.isnan(before)][-RECENT_COHORTS:], deviates]
+        guard = CohortGuard(latest, len(deviates), shared, freedom, lowest)
         flagged[rows] |= guard.unexplained
         # A batch that fails by itself says nothing against the next one.
-        failed = replace(guard, deviates=deviates).batch > LOW_BATCH
-        kept.append(earlier if failed else guard.deviates[-RECENT_COHORTS:].round(3).tolist())
+        if replace(guard, deviates=deviates).batch <= LOW_BATCH:
+            remembered[rows] = deviates
     mean, sd = (by_label(x)[:, IMPOSTOR] for x in sample_statistics(added))
     average = cell_posteriors(method.population, Moments.empty(1)).select(IMPOSTOR)
     high = mean + HIGH_DEVIATE * np.nan_to_num(sd) > average.location + HIGH_DEVIATE * average.scale
-    return flagged & ~high, kept
+    return flagged & ~(high & (mean >= average.location)), kept
 
 
 def _normal(below: Floats, above: Floats) -> Floats:

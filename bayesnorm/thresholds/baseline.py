@@ -13,6 +13,7 @@ from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence
 from bayesnorm.thresholds.lookup import Context
 from bayesnorm.thresholds.rates import Rate, percent
 from bayesnorm.thresholds.repeats import SeenTrials
+from bayesnorm.thresholds.scorer import Enrolled
 
 SHIFT_PROB = 0.95
 _NEARLY_ALL_MODELS = 0.95
@@ -49,6 +50,13 @@ class Baseline:
         """With the impostor trials of `evidence` known by their sizes, in place of those seen."""
         by_size = _by_size(evidence.take(evidence.rows("fmr")))
         return replace(self, seen=self.seen.take(slice(0)), by_size=by_size)
+
+    def within(self, fit: Enrolled) -> Self:
+        """With only those of the trials known by their sizes that the fit still has."""
+        if not self.by_size:
+            return self
+        kept = pd.Index(self.by_size.trial).isin(_by_size(fit.held_out()).trial)
+        return replace(self, by_size=self.by_size.take(kept))
 
     def repeats_among(self, later: Evidence) -> int:
         """How many of these trials were fitted or enrolled."""

@@ -92,7 +92,8 @@ def warn_of_unexplained(models: Iterable[str]) -> None:
         f"The impostor scores of {some(models)} are lower or more alike than the fitted population "
         "explains, alone or together with the latest enrolments. They were set aside, so that they "
         "lower no threshold. Score a cohort that is recorded as real attempts are, with the same "
-        "matcher, and enrol those scores.",
+        "matcher, and enrol those scores in one call. If earlier enrolments had the same fault, "
+        "include them and pass replace=True (--replace).",
         UnexplainedScoresWarning,
         stacklevel=4,
     )

@@ -76,6 +76,11 @@ class RawScore:
         """The same for these models and then those of `other`."""
         return self
 
+    @property
+    def codes(self) -> set[tuple[str, float]]:
+        """Each failure code, with its system."""
+        return {(self.systems[0], code) for code in self.axis.placeholders}
+
     def with_codes_of(self, other: Self) -> Self:
         """The same, which also takes the failure codes of `other` as such."""
         return replace(self, axis=self.axis.with_codes(other.axis.placeholders))
@@ -127,6 +132,9 @@ class Enrolled(Protocol):
 
     def seen(self) -> SeenTrials:
         """The enrolled trials, so that a check can recognise them."""
+
+    def held_out(self) -> Evidence:
+        """The development trials that the fit still has."""
 
 
 class ModelScorer(Scorer, Enrolled, Protocol):

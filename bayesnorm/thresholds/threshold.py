@@ -268,13 +268,14 @@ class Threshold(Generic[AnyLookup]):
         lookup, seen = later_users.extended(
             self.lookup, self.baseline.seen, fit, promise, erased=erased
         )
-        origin = self._origin | {"last_erasure": erasure} if erased else self._origin
-        return replace(
-            self, lookup=lookup, baseline=replace(self.baseline, seen=seen), _origin=origin
-        )
+        baseline, origin = replace(self.baseline, seen=seen), self._origin
+        if erased:
+            baseline = baseline.within(self.lookup.enrolled_of(fit))
+            origin = origin | {"last_erasure": erasure}
+        return replace(self, lookup=lookup, baseline=baseline, _origin=origin)
 
     def require_fit(self, fit: Fit) -> None:
-        """Refuse a fit that this was not set on, or in which one of its models has changed."""
+        """Refuse a fit that this was not set on, or whose models or failure codes have changed."""
         self._provenance_of(fit)
         enrolled = self.lookup.enrolled_of(fit)
         rows, changed = later_users.changes(self.lookup.models, enrolled)
@@ -282,6 +283,11 @@ class Threshold(Generic[AnyLookup]):
             raise InputError(
                 f"Model {some(stale, 3)} has been enrolled again since this threshold was set. "
                 "Cover it with threshold.extend(fit) (--extend)."
+            )
+        if codes := enrolled.raw_score.codes - self.lookup.raw_score.codes:
+            raise InputError(
+                f"The fit has learned the failure code {min(codes)[1]:g} since this threshold was "
+                "set. Pass it on with threshold.extend(fit) (--extend)."
             )
 
     def to_csv(self, path: FilePath) -> None:

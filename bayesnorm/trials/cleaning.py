@@ -1,5 +1,6 @@
 """Join tables of scores and keys into one clean frame."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from bayesnorm.trials.checks import require_consistent
 from bayesnorm.trials.columns import (
     FAILURE_VALUES,
     SCORE_COLUMN,
+    declared_codes,
     missing_column,
     names_distances,
     ratio_scale,
@@ -77,9 +79,9 @@ def clean(
         require_consistent(trials, tables, options)
 
     trials.attrs = {**tables[0].cells.attrs, "set_aside": dict(+set_aside)}
-    declared = [options.failure_values, *(t.cells.attrs.get(FAILURE_VALUES, ()) for t in tables)]
-    if codes := {float(code) for group in declared for code in group if np.isfinite(code)}:
-        trials.attrs[FAILURE_VALUES] = sorted(codes)
+    declared = [*options.failure_values, *declared_codes(trials)]
+    if codes := sorted({float(code) for code in declared if np.isfinite(code)}):
+        trials[FAILURE_VALUES] = from_codes(np.zeros(len(trials), np.int8), [json.dumps(codes)])
     trials.attrs.pop(SCORE_COLUMN, None)
     if score_column != "score":
         trials.attrs[SCORE_COLUMN] = score_column

@@ -4,6 +4,7 @@ A role is the standard name of a trial column, such as "model", "label" or "scor
 compared after `fold`, so case, spaces and punctuation do not matter.
 """
 
+import json
 import re
 from typing import Any
 
@@ -47,7 +48,8 @@ _SCORE_NAMES = ("score", "scores", "sc", "llr", "similarity", "cosine", "distanc
 _RATIO_NAMES = ("lr", "likelihoodratio", "loglr", "lnlr", "log10lr", "loglikelihoodratio")
 _ROLES = {alias: role for role, names in _ALIASES.items() for alias in names.split()}
 
-FAILURE_VALUES = "failure_values"  # the key in `attrs` for the codes that were declared
+# The column that lists the declared codes, as JSON. A merge or a file would lose `attrs`.
+FAILURE_VALUES = "failure_values"
 SCORE_COLUMN = "score_column"  # the key in `attrs` for the scores' name in their source
 _DISTANCE = r"distance|dissimilar|euclid|hamming|manhattan|^dist(?![a-z])|dists?$|^l[12]$"
 _NOT_DISTANCE = r"^neg|^inv|minus|(?<!dis)similar"
@@ -301,3 +303,14 @@ def other_column(table: Table, name: str) -> Any:
     if table.from_text and is_text(cells):
         cells = numbers_if_lossless(cells)
     return cells.to_pandas()
+
+
+def declared_codes(trials: pd.DataFrame) -> list[float]:
+    """Return the failure codes that were declared when these trials were first read."""
+    cells = trials[FAILURE_VALUES].dropna().unique() if FAILURE_VALUES in trials else ()
+    try:
+        return sorted({float(code) for cell in cells if cell for code in json.loads(cell)})
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The column {FAILURE_VALUES} must hold lists such as [-1]. Rename it if it is yours."
+        ) from None

@@ -36,7 +36,8 @@ from bayesnorm.trials.values import guarded
 _OTHER_FORMATS = (".xlsx", ".xls", ".json", ".nc", ".zip", ".bz2", ".xz", ".zst")
 _ROWS_AT_ONCE = 200_000
 _RESULTS = ("normalized", "accepted")
-_SUMMARIES = {"accept_if", "eer"}  # a column of every table of thresholds, and of a comparison
+# Columns that every table of thresholds has, and those of every comparison.
+_CUTS, _COMPARISON = frozenset({"accept_if"}), frozenset({"system", "method", "eer"})
 
 
 def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
@@ -61,7 +62,12 @@ def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
     if plain.endswith(_OTHER_FORMATS) or (plain != name and is_parquet_name(plain)):
         raise InputError(f"Cannot write {path}: use .csv, .tsv, .csv.gz, .tsv.gz or .parquet.")
     separator = "\t" if plain.endswith(".tsv") else ","
-    with replacing(path, _kind_of, private=private) as scratch, scratch.open("wb") as file:
+
+    def kind_of(table: Path) -> frozenset[str]:
+        kind = _kind_of(table)  # normalised scores may gain decisions, but never lose them
+        return kind | (_kind_of(scratch) & {"accepted"}) if "normalized" in kind else kind
+
+    with replacing(path, kind_of, private=private) as scratch, scratch.open("wb") as file:
         if is_parquet_name(name):
             _write_parquet(frames, file)
         elif plain == name:
@@ -73,7 +79,7 @@ def write_table(frames: Any, path: FilePath, *, private: bool = True) -> None:
 
 def require_room_for_comparison(path: FilePath) -> None:
     """Refuse now, before the long work, if `write_table` would refuse a comparison later."""
-    require_kind(path, _kind_of, frozenset({"eer"}))
+    require_kind(path, _kind_of, _COMPARISON)
 
 
 def as_json(ids: Iterable[str]) -> list[str]:
@@ -224,7 +230,7 @@ def _own_rows(table: Table, options: Options, scores: np.ndarray | None) -> pa.T
 
 
 def _kind_of(path: Path) -> frozenset[str]:
-    """Return a table's column names. Its results' names count as one, as do a summary's."""
+    """Return a table's column names. Tables of cuts are all of one kind, as are comparisons."""
     if is_parquet(path):
         import pyarrow.parquet as pq
 
@@ -232,6 +238,5 @@ def _kind_of(path: Path) -> frozenset[str]:
     else:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             names = set(re.split("[,\t]", file.readline(2**20).decode().rstrip("\n")))
-    if "score" not in names and (summary := names & _SUMMARIES):
-        return frozenset(summary)
-    return frozenset(_RESULTS[0] if name in _RESULTS else name for name in names)
+    summaries = () if "score" in names else (_CUTS, _COMPARISON)
+    return next((summary for summary in summaries if summary <= names), frozenset(names))

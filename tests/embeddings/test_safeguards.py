@@ -123,3 +123,22 @@ def test_another_matcher_beside_the_old_cohort_fails_closed(with_cohort):
     with pytest.warns(UserWarning, match="set aside"):
         larger = norm.enroll(bn.score_embeddings(later, enroll=1, probes=COHORT))
     assert set(threshold.extend(larger).table["standing"]) == {"fitted", "unknown"}
+
+
+def test_subjects_are_joined_on_ids_that_are_given_apart():
+    vectors, ids = np.random.default_rng(0).normal(size=(12, 4)), [f"s{n}" for n in range(12)]
+    subjects = pd.Series([f"p{n // 3}" for n in range(12)], ids)
+    expected = bn.score_embeddings(vectors, subjects.to_numpy(), ids=ids)
+    shuffled = subjects.sample(frac=1, random_state=0)
+    pd.testing.assert_frame_equal(bn.score_embeddings(vectors, shuffled, ids=ids), expected)
+
+
+def test_bytes_in_wider_integers_need_a_metric():
+    codes = np.random.default_rng(0).integers(256, size=(12, 16))
+    subjects = np.arange(12) // 3
+    with pytest.raises(InputError, match="hamming"):
+        bn.score_embeddings(codes, subjects)
+    wide, packed = (
+        bn.score_embeddings(x, subjects, metric="hamming") for x in (codes, codes.astype(np.uint8))
+    )
+    pd.testing.assert_frame_equal(wide, packed)

@@ -86,7 +86,8 @@ def test_that_holds_for_fcdt(fcdt, rule, calibration, adapted, tmp_path):
     smaller = enrolled.drop([PERSON, volunteer])
     assert found(named + scores, saved(smaller, path)) == 0
     extended = rule.extend(enrolled).extend(bn.load(path))
-    assert found(named, saved(extended, path)) == 0
+    assert found(named + scores, saved(extended, path)) == 0
+    assert extended.check(calibration).verdict == "inconclusive"  # it still knows the others
     assert extended.models.index.tolist() == [models[1]]
 
 
@@ -96,3 +97,13 @@ def test_the_command_erases_in_place(dev, tmp_path):
     assert PERSON.encode() not in path.read_bytes()
     with pytest.raises(UnknownModelError, match="no model or person"):
         bn.load(path).drop(PERSON)
+
+
+def test_the_command_updates_a_rule_in_place(fcdt, rule, calibration, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    volunteer = calibration.query("label == 'impostor'")["probe_subject"].iloc[0]
+    fcdt.drop(volunteer).save("fit.nc")
+    scores = traces(calibration, [volunteer])[1]
+    assert found(scores, saved(rule, tmp_path / "rule.nc"))
+    assert main(["fcdt", "rule.nc", "--extend", "fit.nc", "--rule", "rule.nc"]) == 0
+    assert found(scores, (tmp_path / "rule.nc").read_bytes()) == 0

@@ -117,6 +117,18 @@ def test_every_writer_replaces_its_own_kind_of_file_and_no_other(dev, plain):
             assert Path(name).read_bytes() == content
 
 
+def test_scores_replace_no_decisions_and_a_comparison_no_notes(dev):
+    dev.assign(accepted=True).to_csv("log.csv", index=False)
+    Path("notes.csv").write_text("paper,eer\nfirst,0.1\n")
+    assert main(["threshold", "norm.nc", "--fmr", "5%", "-o", "t.nc"]) == 0
+    score, decide = "score norm.nc dev.csv -o ", "score norm.nc dev.csv --threshold t.nc -o "
+    assert [main(f"{line}out.csv".split()) for line in (score, decide, score)] == [0, 0, 1]
+    for line in (f"{score}log.csv", f"{decide}log.csv", "compare dev.csv a.csv -o notes.csv"):
+        before = contents()
+        assert main(line.split()) == 1
+        assert contents() == before
+
+
 def test_a_fit_for_scoring_does_not_replace_a_full_one():
     with pytest.raises(InputError, match="full fit"):
         bn.load("norm.nc").save("norm.nc", scoring_only=True)

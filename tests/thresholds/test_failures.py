@@ -15,6 +15,7 @@ import bayesnorm as bn
 from bayesnorm.cli import main
 from bayesnorm.errors import InputError
 from bayesnorm.simulation.adaptation import Site
+from bayesnorm.trials import write_table
 
 DECLARED, RECOGNISED = -1.0, -9999.0
 
@@ -155,6 +156,25 @@ def test_a_code_that_only_an_enrolment_declares_is_rejected_for_everyone(dev, si
     rule, sizes = fcdt.threshold(0.05), {"password_length": 120, "training_frames": 1000}
     assert rule.accepts(0.0, **sizes)
     assert not rule.extend(fcdt.enroll(cohort)).accepts(0.0, **sizes)
+
+
+@pytest.mark.parametrize("name", ["trials.csv", "trials.parquet"])
+def test_a_declared_code_survives_a_merge_and_a_file(dev, name, tmp_path):
+    sites = pd.DataFrame({"model": dev["model"].unique(), "site": "north"})
+    write_table(bn.read_scores(dev, failure_value=99).merge(sites), tmp_path / name)
+    assert not bn.fit(tmp_path / name, "z").threshold(0.05).accepts(99.0, "user00")
+
+
+def test_a_threshold_that_lacks_a_code_says_how_to_learn_it(dev, tmp_path, capsys):
+    norm = bn.fit(dev, "z")
+    threshold, ann = norm.threshold(0.05), dev[dev["model"] == "user00"].assign(model="ann")
+    later = norm.enroll(bn.read_scores(ann, failure_value=99))
+    with pytest.raises(InputError, match="extend"):
+        threshold.require_fit(later)
+    threshold.extend(later).require_fit(later)
+    threshold.save(path := tmp_path / "threshold.nc")
+    assert main(["threshold", str(path), "--failure-value", "99"]) == 1
+    assert "scores that you fit" in capsys.readouterr().err
 
 
 def test_the_graph_rejects_a_retrained_model(dev, tmp_path):

@@ -16,6 +16,8 @@ FAULTS = {
     "three deviations low": lambda scores: scores - 3,
     "constant": lambda scores: 0 * scores,
     "squeezed": lambda scores: 0.4 * scores,
+    "muted every other time": lambda scores: np.where(np.arange(len(scores)) % 2, scores, -6),
+    "low and wide": lambda scores: 2.5 * scores - 3,
 }
 
 
@@ -51,6 +53,16 @@ def test_a_fault_shows_where_users_enrol_one_at_a_time(first, cohort):
             larger = larger.enroll(own.assign(score=own["score"] - 1))
     assert true_fmr(first.threshold(0.01).extend(larger)) < 0.02
     assert (larger.counts["impostor"] == 0).sum() > 35
+
+
+def test_mended_and_dropped_cohorts_count_against_nobody(first, cohort):
+    early, ids = first, LATER.truth.index[:8]
+    few = cohort[cohort["model"].isin(ids)]
+    with warnings.catch_warnings(action="ignore"):
+        for _, own in few.groupby("model", observed=True):
+            early = early.enroll(own.assign(score=own["score"] - 1.3))
+    for norm in (early.enroll(few, replace=True), early.drop(ids).enroll(few)):
+        assert (norm.counts.loc[ids, "impostor"] == 80).all()
 
 
 def test_unnamed_cohort_scores_serve_their_model_and_are_no_evidence(first, cohort):
