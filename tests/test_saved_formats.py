@@ -26,6 +26,10 @@ TABLE = {
     "voice": [0.5, np.nan, 3.0],
     "duration": [5.0, 9.0, np.nan],
     "device": ["phone", "kiosk", "watch"],
+} | {
+    f"{system}_cohort_{name}": [value] * 3
+    for system in ("face", "voice")
+    for name, value in {"mean": 0.1, "sd": 1.0, "top": 1.5}.items()
 }
 
 
