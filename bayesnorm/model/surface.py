@@ -14,7 +14,7 @@ from bayesnorm.model.libraries import pm, pt, pytensor_settings
 from bayesnorm.model.sampling import sample
 
 # With less, a few draws diverge and sampling starts again.
-_POOLED_ACCEPTANCE = 0.95
+_POOLED_ACCEPTANCE = 0.98
 _POOLED = ["typical", "diversity", "emphasis"]
 _PRIOR_DRAWS = 1000
 

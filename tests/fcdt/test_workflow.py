@@ -19,10 +19,10 @@ def test_arviz_works_on_a_saved_fit(fcdt, tmp_path):
 def test_the_groups_of_several_sites_are_the_models(site):
     design = {"people": 30, "impostors": 10, "attempts": 1, "repetitions": (3, 8, 24)}
     trials = {name: site.trials(seed, **design) for seed, name in enumerate("ab")}
-    fcdt = bn.fit_fcdt(trials, chains=3, target_accept=0.9)
+    fcdt = bn.fit_fcdt(trials, chains=3, target_accept=0.99)
     data = fcdt.to_arviz()
     assert data["posterior"].sizes["chain"] == 3
-    assert data["sample_stats"]["acceptance_rate"].mean() > 0.85
+    assert data["sample_stats"]["acceptance_rate"].mean() > 0.98
 
     draw, expected = data["posterior"].to_dataset().isel(chain=1, draw=5), 0
     for name, measured in fcdt.surfaces.measured.items():
