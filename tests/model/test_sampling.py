@@ -73,6 +73,15 @@ def test_threads_that_share_a_compiled_model_get_the_draws_of_their_own_data():
         xr.testing.assert_equal(posterior, draws(covariates))
 
 
+@pytest.fixture
+def interruptible():
+    """A process that was started in the background ignores Ctrl-C."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupt_stops_the_sampler_and_returns_no_draws():
     data = data_of(30, 2)
     compiling.compiled(regression, data)
