@@ -24,6 +24,8 @@ Density = Callable[[Floats], tuple[float, Floats]]
 _IN_NUMBA = pytensor.compile.get_mode("NUMBA").including("local_remove_all_assert")
 # In PyTensor 2 this rewrite, which is for sparse matrices, searches for a BLAS library and warns.
 _IN_NUMBA = _IN_NUMBA.excluding("local_usmm")
+# This one takes a quarter of a later process's compiling, and makes the density no faster.
+_IN_NUMBA = _IN_NUMBA.excluding("local_greedy_distributor")
 _compiled: dict[Hashable, "CompiledModel"] = {}
 
 
