@@ -4,6 +4,8 @@ python3 run.py demo [options of `bayesnorm demo`]
 python3 run.py test [options of pytest]
 python3 run.py lint
 python3.11 run.py lowest [options of pytest]    the tests, at the lowest declared versions
+
+The tests run in up to four processes. With the option `-n 0` they run in one.
 """
 
 import os
@@ -16,12 +18,14 @@ ROOT = Path(__file__).resolve().parent
 LOWEST = sys.argv[1:2] == ["lowest"]
 ENVIRONMENT = ROOT / (".venv-lowest" if LOWEST else ".venv-{}.{}".format(*sys.version_info))
 PYTHON = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin") / "python"
+# Each process takes a run of neighbouring tests, which share their fits, and then helps the others.
+PYTEST = ["pytest", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 # Each task's extra dependencies, and its commands.
 TASKS = {
     "demo": ("", [["bayesnorm", "demo"]]),
-    "test": ("[test]", [["pytest"]]),
+    "test": ("[test]", [PYTEST]),
     # Old releases use what the newest of their own dependencies deprecate.
-    "lowest": ("[test]", [["pytest", "-W", "ignore::DeprecationWarning"]]),
+    "lowest": ("[test]", [[*PYTEST, "-W", "ignore::DeprecationWarning"]]),
     "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
 }
 
@@ -57,5 +61,7 @@ if __name__ == "__main__":
     task, *arguments = sys.argv[1:]
     extras, commands = TASKS[task]
     install(task, extras)
+    if extras == "[test]":  # the processes fill the cores already
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for command in commands:
         run(*command, *arguments, folder=None if task == "demo" else ROOT)

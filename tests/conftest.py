@@ -1,5 +1,7 @@
+import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -10,6 +12,39 @@ from bayesnorm.simulation.two_systems import COVARIATES, SYSTEMS, TwoSystems
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    # Numba and ArviZ write to their caches without a lock, so each process has its own.
+    cache = Path(__file__).parents[1] / ".pytest_cache" / worker
+    os.environ["XDG_CACHE_HOME"] = str(cache)
+    flags = os.environ.get("PYTENSOR_FLAGS", "")
+    os.environ["PYTENSOR_FLAGS"] = f"{flags},base_compiledir='{cache}'"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_draws():
+    """Fits that give the sampler the same bytes and settings share one run of it."""
+    from bayesnorm.model import sampling  # PyTensor reads its flags, set above, on import
+
+    explore, runs = sampling.explore, {}
+
+    def once(build, data, **options):
+        arrays = {name: np.asarray(values) for name, values in data.items()}
+        contents = [(name, x.shape, x.dtype, x.tobytes()) for name, x in arrays.items()]
+        key = build, *contents, *options.items()
+        if key not in runs:
+            runs[key] = explore(build, data, **options)
+        return runs[key].copy(deep=True)
+
+    sampling.explore = once
+    yield explore
+    sampling.explore = explore
+
+
+@pytest.fixture
+def fresh_draws(shared_draws, monkeypatch):
+    """Every fit runs the sampler, for tests of whether it repeats itself."""
+    monkeypatch.setattr("bayesnorm.model.sampling.explore", shared_draws)
 
 
 @pytest.fixture(scope="session")

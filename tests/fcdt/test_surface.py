@@ -112,6 +112,7 @@ def test_data_fit_the_smaller_model_that_they_support(site, design, terms):
     assert fcdt.diagnose().warnings
 
 
+@pytest.mark.usefixtures("fresh_draws")
 def test_row_order_offset_unit_and_direction_change_nothing(calibration, fcdt, rule):
     other = calibration.sample(frac=1, random_state=0).drop(columns="model_subject")
     turned = bn.fit_fcdt(other.assign(score=500 - 40 * other.score), distance=True)

@@ -14,6 +14,8 @@ from bayesnorm.model import compiling, hierarchy, sampling
 from bayesnorm.model.libraries import az, pm
 from bayesnorm.model.priors import Priors
 
+pytestmark = pytest.mark.usefixtures("fresh_draws")
+
 
 def regression(data):
     with pm.Model() as model:

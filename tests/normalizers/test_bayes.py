@@ -107,6 +107,7 @@ def test_row_order_unit_and_offset_change_nothing(norm, dev, evaluation):
     np.testing.assert_allclose(values, llrs(norm, evaluation), atol=1e-6)
 
 
+@pytest.mark.usefixtures("fresh_draws")
 def test_a_seed_gives_one_result(norm, dev, evaluation):
     np.testing.assert_array_equal(llrs(bn.fit(dev), evaluation), llrs(norm, evaluation))
     difference = np.abs(llrs(bn.fit(dev, seed=1), evaluation) - llrs(norm, evaluation))
@@ -208,7 +209,7 @@ def test_an_unconverged_fit_is_retried_and_then_refused(dev, monkeypatch):
 
     monkeypatch.setattr(sampling, "explore", recording)
     with pytest.raises(ConvergenceError, match="did not converge"):
-        bn.fit(dev, draws=10)
+        bn.fit(dev, draws=10, chains=2)
     assert len(tunings) == 3
     assert tunings == sorted(set(tunings))
 

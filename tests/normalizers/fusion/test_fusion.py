@@ -192,6 +192,7 @@ def test_saved_fits_and_thresholds_give_the_same(fused, decision, later, tmp_pat
     )
 
 
+@pytest.mark.usefixtures("fresh_draws")
 def test_dask_blocks_and_thinning_change_next_to_nothing(
     fused, decision, table, later, monkeypatch
 ):
