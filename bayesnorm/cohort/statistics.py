@@ -95,7 +95,7 @@ def attach(
         found = np.where(usable, [sign * mean, spread, sign * top], np.nan)
         columns.update(zip(cohort_columns(name), found, strict=True))
     which = fingerprint(hashed(cohort["model"].array.categories), len(frame))
-    return frame.assign(**columns, **{COHORT_SIZE: size, COHORT_FINGERPRINT: which})
+    return frame.assign(**columns, **{COHORT_SIZE: float(size), COHORT_FINGERPRINT: which})
 
 
 def _size(trials: pd.DataFrame, cohort: pd.DataFrame) -> int:

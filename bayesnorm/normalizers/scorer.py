@@ -409,6 +409,11 @@ class CurveScorer:
             return self
         tried = self._model[counted & ~self.sample["genuine"].to_numpy()]
         later = np.setdiff1d(self._model[~counted], tried)
+        if len(later) == len(self.models):
+            raise RefusalError(
+                "Only models with unnamed cohort scores are left, and those are no evidence for a "
+                "threshold. Enrol them again with a probe_subject column, and replace=True."
+            )
         return self.take(np.delete(np.arange(len(self.models)), later))
 
     @cached_property

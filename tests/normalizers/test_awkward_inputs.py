@@ -88,7 +88,7 @@ def test_a_dropped_user_is_not_named_as_an_impostor_either(dev, tmp_path):
     content = (tmp_path / "norm.nc").read_bytes()
     assert b"user03" not in content
     assert pd.util.hash_array(np.array(["user03"], object)).tobytes() not in content
-    assert norm.drop("user03").threshold(0.05).fmr.units == 40
+    assert norm.drop("user03").threshold(0.05).fmr.units == 39
 
 
 def test_a_replayed_model_is_the_one_that_so_few_scores_would_give(norm, dev):

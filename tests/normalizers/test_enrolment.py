@@ -59,7 +59,7 @@ def test_replace_forgets_the_old_template(norm, dev):
     np.testing.assert_array_equal(
         replaced.normalize(GRID, "user02"), fresh.normalize(GRID, "fresh")
     )
-    assert len(replaced.held_out()) == len(norm.held_out())
+    pd.testing.assert_frame_equal(replaced.counts.sort_index(), norm.counts)
 
 
 def test_mistakes_in_enrolment_are_refused(norm, dev, evaluation):

@@ -191,7 +191,8 @@ def test_the_literal_ms_llr_has_a_report_without_a_threshold(dev):
 def test_ids_and_titles_stay_text(norm):
     ids = ["<script>alert(1)</script>", "$x_{$", "{{ 7*7 }}", '"><img src=x>', "_ユーザー"]
     trials = bn.simulate(5)[0]
-    trials = anonymous(trials).assign(model=trials["model"].cat.rename_categories(ids))
+    names = dict(zip(trials["model"].cat.categories, ids, strict=True))
+    trials = trials.assign(**trials[["model", "probe_subject"]].astype(str).replace(names))
     odd = norm.enroll(trials).drop(norm.models)
     page = Page(bn.report(odd, path=None, title="</title><script>", crew="<script>").html)
     assert all(name in page.text for name in ids)

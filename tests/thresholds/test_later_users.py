@@ -71,6 +71,10 @@ def test_unnamed_cohort_scores_serve_their_model_and_are_no_evidence(first, coho
     assert (after.unit, after.fmr) == ("people", before.fmr)
     pd.testing.assert_frame_equal(after.table, before.extend(larger).table)
     assert larger.threshold(0.01, assume_independent=True).unit == "people"
+    alone = larger.drop(first.models)
+    with pytest.raises(InputError, match="probe_subject"):
+        alone.threshold(0.05)
+    assert alone.enroll(cohort, replace=True).threshold(0.05).unit == "people"
 
 
 def test_a_second_template_is_not_merged_with_the_first(first, cohort, tmp_path):

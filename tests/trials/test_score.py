@@ -71,10 +71,11 @@ def test_text_and_parquet_files_are_scored_together(fit, write, tmp_path, capsys
 
 
 def test_unknown_models_are_opt_in_and_a_failure_keeps_the_old_output(fit, write, capsys):
-    path, output = write("model,score\nann,1.5\nzed,0.5\n"), write("old", "out.csv")
+    old = "model,score,normalized\nann,1,2\n"
+    path, output = write("model,score\nann,1.5\nzed,0.5\n"), write(old, "out.csv")
     assert score(fit, path, "-o", output) == 1
     assert "zed" in capsys.readouterr().err
-    assert output.read_text() == "old"
+    assert output.read_text() == old
     assert score(fit, path, "-o", output, "--unknown", "average") == 0
     assert pd.read_csv(output)["normalized"].notna().all()
 

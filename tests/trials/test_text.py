@@ -88,11 +88,12 @@ def test_other_encodings_are_named_not_guessed(write):
     assert bn.read_scores(path, encoding="utf-16").to_numpy().tolist() == EXPECTED
 
 
-def test_label_spellings(write):
+@pytest.mark.parametrize("number", ["0", "-1"])
+def test_label_spellings(write, number):
     genuine = ["genuine", "Client", "TARGET", "mated", "1", "1.0e+00", "True"]
-    impostor = ["impostor", "imposter", "nontarget", "Non-Mated", "non target", "0", "-1", "false"]
+    impostor = ["impostor", "imposter", "nontarget", "Non-Mated", "non target", number, "false"]
     text = "model,label,score\n" + "".join(f"a,{word},1\n" for word in genuine + impostor)
-    assert bn.read_scores(write(text))["label"].tolist() == ["genuine"] * 7 + ["impostor"] * 8
+    assert bn.read_scores(write(text))["label"].tolist() == ["genuine"] * 7 + ["impostor"] * 7
 
 
 def test_missing_scores_are_kept_as_failures_to_acquire(write):
