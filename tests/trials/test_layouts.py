@@ -96,7 +96,7 @@ def test_named_systems_are_all_read_as_scores(write):
     trials = bn.read_scores(
         bn.read_scores(path, systems=systems, failure_value=-1), systems=systems
     )
-    assert sorted(trials) == ["face", "finger", "label", "model", "score"]
+    assert sorted(trials) == ["face", "failure_values", "finger", "label", "model", "score"]
     expected = [[0.5, 0.5, np.nan], [np.nan, np.nan, 3]]
     np.testing.assert_array_equal(trials[["score", "face", "finger"]], expected)
     with pytest.raises(InputError, match="no column 'iris'"):
