@@ -43,9 +43,8 @@ def build(trials: pd.DataFrame, terms: pd.DataFrame | None = None) -> pm.Model:
         if terms is not None:
             model.add_coord("term", list(terms))
             steps = pm.StudentT("shift_steps", nu=4, dims=("term", "hypothesis"))
-            shift = pm.Deterministic(
-                "shift", steps @ np.array([[0.25, 0.25], [0, 0.07]]), dims=("term", cell[1])
-            )
+            shifts = pt.cumsum(steps * np.array([0.25, 0.07]), axis=1)
+            shift = pm.Deterministic("shift", shifts, dims=("term", cell[1]))
             effect = (terms.to_numpy() * shift.T[label_index]).sum(axis=1)
 
         # The link: each model's genuine prior follows what its impostor scores say of it.

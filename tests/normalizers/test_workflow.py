@@ -122,10 +122,9 @@ def test_model_draws_are_the_posterior_that_model_parameters_sums_up(norm):
     draws, summary = norm.model_draws(models), norm.model_parameters(models)
     assert draws["mean"].dims == ("chain", "draw", "model", "label")
     for name in ("mean", "scale"):
-        width = summary[f"{name}_upper"] - summary[f"{name}_lower"]
         for level, end in ((0.05, "_lower"), (0.5, ""), (0.95, "_upper")):
-            found = draws[name].quantile(level, ("chain", "draw"))
-            assert (abs(found - summary[name + end]) < 0.1 * width).all()
+            below = (draws[name] < summary[name + end]).mean(("chain", "draw"))
+            assert (abs(below - level) < 0.07 * np.sqrt(level * (1 - level))).all()
     assert norm.model_draws("user07", draws=5)["scale"].shape == (4, 5, 1, 2)
 
 
