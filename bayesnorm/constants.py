@@ -60,6 +60,8 @@ REPLAYED_MODELS = 20_000
 # A cohort counts from this share of the usual number of impostors, or from this many. Partial
 # pooling allows for a small cohort by itself, where a classical method takes it at face value.
 POOLED_COHORT, CLASSICAL_COHORT = (0.25, 20), (0.75, 200)
+# How a cut follows a model's cohort is measured on so many impostor trials, those nearest the cut.
+TRIALS_AT_CUT = 50
 # Take this quantile of the first models' numbers of genuine scores. An enrolment with this share of
 # it is like those that were replayed.
 FULL_ENROLMENT = (0.1, 0.5)

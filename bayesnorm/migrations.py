@@ -23,6 +23,7 @@ from bayesnorm.normalizers.combiner import Subset
 from bayesnorm.normalizers.enrolment import COUNTS
 from bayesnorm.normalizers.normalizer import population_hash
 from bayesnorm.normalizers.weights import Fusion
+from bayesnorm.thresholds.model_cuts import STANDINGS
 from bayesnorm.thresholds.repeats import SeenTrials
 
 Settings = dict[str, Any]
@@ -153,6 +154,8 @@ def _from_format_2(kind: str, old: Settings, tree: Any) -> tuple[str, Settings]:
         old["lookup"]["rule"]["safeguards"].pop("limit", None)
         axis = old["lookup"]["rule"]["safeguards"]["axis"]
         old["raw_score"] = old["lookup"].pop("combiner", {"axis": axis})
+        rule, old["lookup"]["later_fnmr"] = old["lookup"]["rule"], {}
+        rule["newcomer_references"] = dict.fromkeys(STANDINGS, rule["newcomer_references"])
     return kind, old
 
 

@@ -2,7 +2,7 @@
 
 Each command is a module with `configure(parser)` and `run(arguments)`. The first line of its
 docstring is its summary. Commands import the library inside `run`, so `--help` loads nothing heavy.
-A `run` that checks a promise returns the verdict, which sets the exit status.
+A `run` that makes a check returns whether it gives an alert, which sets the exit status.
 """
 
 import argparse
@@ -29,7 +29,7 @@ COMMANDS = (
     "fcdt",
     "report",
 )
-VIOLATED = 3  # 1 is an error, and 2 a wrong use of the options
+ALERT = 3  # 1 is an error, and 2 a wrong use of the options
 
 
 class _Once(argparse.Action):
@@ -54,7 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bayesnorm",
         description="Normalise verification scores per model, and set thresholds that hold.",
-        epilog=f"Exit status: 0 done, 1 error, 2 wrong options, {VIOLATED} a promise was violated.",
+        epilog=f"Exit status: 0 done, 1 error, 2 wrong options, {ALERT} a check gave an alert.",
     )
     parser.add_argument("--version", action="version", version=f"bayesnorm {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -82,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if left_over:  # argparse otherwise misses files that follow an option
         arguments = arguments.command.parse_intermixed_args(words[1:])
     try:
-        verdict = arguments.run(arguments)
+        alert = arguments.run(arguments)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -91,4 +91,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    return VIOLATED if verdict == "violated" else 0
+    return ALERT if alert else 0

@@ -60,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     reading.add_reading_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> str | None:
+def run(arguments: argparse.Namespace) -> bool:
 
     _check_arguments(arguments)
     result: dict[str, Any] = {}
@@ -93,7 +93,7 @@ def run(arguments: argparse.Namespace) -> str | None:
         )
     lines += [f"Saved {path}." for name in _OUTPUTS if (path := getattr(arguments, name))]
     options.emit(arguments, result, "\n".join(lines))
-    return result["check"]["verdict"] if "check" in result else None
+    return "check" in result and result["check"]["alert"]
 
 
 def _check_arguments(arguments: argparse.Namespace) -> None:

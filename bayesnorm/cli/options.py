@@ -62,12 +62,13 @@ def add_seed(parser: argparse._ActionsContainer, help: str) -> None:
     parser.add_argument("--seed", type=int, default=0, help=f"{help} (default: 0)")
 
 
-def add_unknown(parser: argparse.ArgumentParser) -> None:
+def add_unknown(parser: argparse.ArgumentParser, default: str | None = "error") -> None:
     parser.add_argument(
         "--unknown",
         choices=("error", "average"),
-        default="error",
-        help="refuse models that were never enrolled (default), or take them as average models",
+        default=default,
+        help="refuse models that were never enrolled, or take them as average models (default: "
+        f"{default or 'a check sets their rows aside'})",
     )
 
 

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     reading.add_reading_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> str | None:
+def run(arguments: argparse.Namespace) -> bool:
     import bayesnorm as bn
 
     options.check_output(arguments, arguments.fit, arguments.threshold)
@@ -60,6 +60,5 @@ def run(arguments: argparse.Namespace) -> str | None:
     )
     content = report.to_dict()
     options.emit(arguments, content, f"{report.headline}\nSaved {arguments.output}.")
-    if (content["acceptance"] or {}).get("verdict") == "fail":
-        return "violated"
-    return ((content["evaluation"] or {}).get("check") or {}).get("verdict")
+    check = (content["evaluation"] or {}).get("check") or {}
+    return (content["acceptance"] or {}).get("verdict") == "fail" or check.get("alert", False)

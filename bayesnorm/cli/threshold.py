@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--onnx", metavar="PATH", help="export the whole decision for ONNX Runtime")
     parser.add_argument("--extend", metavar="FIT", help="cover models enrolled since, in this fit")
     parser.add_argument("--check", dest="files", nargs="+", metavar="FILE", help="later scores")
-    options.add_unknown(parser)
+    options.add_unknown(parser, default=None)
     reading.add_reading_options(parser)
 
 
@@ -52,7 +52,7 @@ def threshold_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return options.given(arguments, *_SETTINGS, *CHECK_OPTIONS)
 
 
-def run(arguments: argparse.Namespace) -> str | None:
+def run(arguments: argparse.Namespace) -> bool:
     import bayesnorm as bn
 
     outputs = [path for path in (arguments.output, arguments.csv, arguments.onnx) if path]
@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> str | None:
         is_table = path == arguments.csv or Path(path).suffix.lower() in (".csv", ".tsv", ".gz")
         (threshold.to_csv if is_table else threshold.save)(path)
     if arguments.onnx:
-        threshold.to_onnx(arguments.onnx, unknown=arguments.unknown)
+        threshold.to_onnx(arguments.onnx, unknown=arguments.unknown or "error")
     lines += [f"Saved {path}." for path in outputs]
     options.emit(arguments, result, "\n".join(lines))
-    return result["check"]["verdict"] if "check" in result else None
+    return "check" in result and result["check"]["alert"]

@@ -127,6 +127,13 @@ class Moments:
         kept = np.isin(self.label, labels)
         return type(self)(self.cell, self.size, *(column * kept for column in self.columns()[2:]))
 
+    def mapped(self, slope: float, offset: Floats) -> Self:
+        """The table that the scores would give, times `slope` and plus their cell's `offset`."""
+        more = offset[self.cell]
+        total = slope * self.total + more * self.count
+        squares = slope**2 * self.squares + more * (slope * self.total + total)
+        return replace(self, total=total, squares=squares, within=slope**2 * self.within)
+
     def chunks(self, models: int) -> Iterator[Self]:
         """Consecutive tables of at most so many models."""
         for start in range(0, self.models, models):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -187,8 +187,9 @@ def _replays(replay: Replay, size: int, promise: Promise) -> _Replays:
         "same_people": promise.unit == "models",
     }
     stages = [x and x.assuming(**design) for x in (replayed.same_stage, replayed.later)]
-    shared = partial(replay.shared_error, replayed, confidence=aim.confidence)
-    bounds = [replay_cuts(x, aim, shared_error=shared) if x else None for x in stages]
+    error = replay.cohort_error(replayed, aim)
+    bounds = [replay_cuts(x, aim, error=error) if x else None for x in stages]
+    bounds = [cuts and cuts.for_cohort(size) for cuts in bounds]
     found = _Replays(promise.cuts, promise.cuts, raise_only=True)
     if bounds[0]:
         general = replay.deviates.of(np.array(promise.cuts.value))

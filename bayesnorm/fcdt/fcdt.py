@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -26,19 +26,11 @@ from bayesnorm.io import storage
 from bayesnorm.model.diagnosis import Diagnosis
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.groups import By, as_columns
-from bayesnorm.thresholds.rates import target_of
+from bayesnorm.thresholds.rates import Band, target_of
 from bayesnorm.trials.ids import id_index
 
 if TYPE_CHECKING:
     from bayesnorm.model.arviz import ArvizData
-
-
-class Band(NamedTuple):
-    """The threshold that meets a target exactly: its posterior median and a central interval."""
-
-    lower: Any
-    median: Any
-    upper: Any
 
 
 def fit_fcdt(

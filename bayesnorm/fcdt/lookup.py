@@ -18,7 +18,7 @@ from bayesnorm.errors import InputError
 from bayesnorm.fcdt.enrolled_cuts import EnrolledModels, offsets_of, replayed_shifts
 from bayesnorm.fcdt.grid import ROUNDING, Table, locate, paired, sizes
 from bayesnorm.fcdt.scorer import SurfaceScorer
-from bayesnorm.fcdt.stages import Trend, fnmr_by_stage, with_drift
+from bayesnorm.fcdt.stages import FNMR_COLUMNS, Trend, fnmr_by_stage, with_drift
 from bayesnorm.fcdt.surface import coordinates
 from bayesnorm.fcdt.trials import UNNAMED, UNSEEN, sized_trials
 from bayesnorm.io import storage
@@ -118,6 +118,16 @@ class GridLookup(Lookup):
         limit = np.full(len(trials), np.nan)
         limit[scored] = self.at(*sizes_of(rows), rows["model"].array, self._labels(rows))
         return limit
+
+    def highest_fnmr(self, trials: pd.DataFrame, overall: float) -> Floats:
+        """The highest bound at each trial's stage, for models with a cohort or without."""
+        stages = pd.DataFrame(self.findings.get("fnmr_by_stage"), columns=FNMR_COLUMNS)
+        y = coordinates(*sizes_of(trials))[1]
+        each = [
+            np.interp(y, np.log(rows["frames_per_length"]), rows["upper"])
+            for _, rows in stages.groupby("cohort")
+        ]
+        return np.max(each or [np.full(len(trials), overall)], axis=0)
 
     def context(self, trials: pd.DataFrame, unknown: Unknown) -> Context:
         past = self.axis.acquired(trials["score"].to_numpy()).copy()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr
 
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.constants import (
@@ -24,8 +24,9 @@ from bayesnorm.constants import (
 )
 from bayesnorm.data.columns import sizes_of
 from bayesnorm.fcdt import surface
-from bayesnorm.model.pooling import between_variance
+from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.later_users import cohort_error, variance_between
 
 # The columns of a replayed trial that hold its model's predicted deviates, and its own strictness.
 PREDICTION = ("_level", "_spread", "_strictness")
@@ -153,20 +154,14 @@ class Replay:
             self._replayed[size] = Replayed(size, pooling, same_stage, at_first)
         return self._replayed[size]
 
-    def shared_error(self, replayed: Replayed, cut: float, confidence: float) -> float:
-        """A bound on how far the choice of one cohort for all models moves their cuts together.
-
-        A replay gives each model a cohort of its own, so there this error averages out.
-        """
-        if not self._cohort["person"].all():
-            return 0.0
+    def cohort_error(self, replayed: Replayed, aim: Aim) -> float:
+        """`later_users.cohort_error`, for the pooling of this replay."""
         stage = self._cohort.groupby(self._cohort["side"] // 2)["value"]
         spread = np.sqrt(stage.transform("var", ddof=0) + LEAST_VARIANCE)
-        standard = (self._cohort["value"] - stage.transform("mean")) / spread
-        level, width = replayed.pooling.weight
-        influence = level * standard + width * cut * (standard**2 - 1) / 2
-        variance, people = _between(influence, self._cohort["person"])
-        return float(stdtrit(max(people - 1, 1), confidence) * np.sqrt(variance / replayed.size))
+        standard = ((self._cohort["value"] - stage.transform("mean")) / spread).to_numpy()
+        trials = standard, self._cohort["person"].to_numpy(), np.ones(len(standard))
+        effects = replayed.pooling.weight * [1, aim.plain_cut(replayed.same_stage)]
+        return cohort_error(*trials, effects, aim.confidence)
 
     def variances(self, people: int) -> tuple[float, float]:
         """The variance of a cohort's mean deviate, and the part that all its models share."""
@@ -181,7 +176,9 @@ class Replay:
         about_stage = cohort["value"] - cohort.groupby(cohort["side"] // 2)["value"].transform(
             "mean"
         )
-        between, cells = _between(about_stage, cohort["cell"])
+        between, cells = variance_between(
+            about_stage.to_numpy(), cohort["cell"].to_numpy(), np.ones(len(cohort))
+        )
         return between, max(float(about_stage.var()) - between, 0), len(cohort) / cells
 
     def _summaries(self, size: int | None) -> Floats:
@@ -223,15 +220,6 @@ def _weights(cohorts: Floats, others: Floats) -> Floats:
 
 def _log_spread(sd: Floats) -> Floats:
     return np.log(sd**2 + LEAST_VARIANCE) / 2
-
-
-def _between(values: pd.Series, groups: pd.Series) -> tuple[float, int]:
-    """The variance between groups, by one-way analysis of variance, and how many there are."""
-    cells = values.groupby(groups)
-    sizes, count = cells.size().to_numpy(), cells.ngroups
-    within = ((values - cells.transform("mean")) ** 2).sum() / max(len(values) - count, 1)
-    deviation = (cells.mean().to_numpy() - values.mean()) * np.sqrt(count / max(count - 1, 1))
-    return between_variance(deviation, within / sizes, sizes, least=0), count
 
 
 def _through(values: Floats, knots: Floats, levels: Floats) -> Floats:

@@ -79,6 +79,12 @@ class Curves(NamedTuple):
         table[:-1] = method.curves(moments) if impostor else table[-1]
         return type(self)(moments, table)
 
+    def moved(self, method: Method, shift: float, stretch: float) -> Self:
+        """With all scores higher by `shift` deviations, and their spread wider by `stretch`."""
+        cells = cell_posteriors(method.population, self.moments)
+        moments = self.moments.mapped(1 + stretch, shift * cells.scale - stretch * cells.location)
+        return type(self)(moments, np.concatenate([method.curves(moments), self.table[-1:]]))
+
 
 class _Reduced(NamedTuple):
     """What is kept of one block: by system its moments and curves, and the sample's `records`."""
@@ -200,6 +206,11 @@ class Enrolment:
         sample, others = (x.iloc[stay].reset_index(drop=True) for x in (self.sample, self.columns))
         sample["model"] = moved[sample["model"]]
         return replace(kept, sample=sample, columns=others, people=_present(self.people, sample))
+
+    def of_trials(self, rows: Integers) -> Self:
+        """These rows of the sample alone, and their models."""
+        sample, others = (cast(pd.DataFrame, x).iloc[rows] for x in (self.sample, self.columns))
+        return replace(self, sample=sample, columns=others).take(sample["model"].unique())
 
     def joined(self, other: Self, systems: Sequence[System]) -> Self:
         """These models and `other`'s. A model in both keeps the scores of both."""

@@ -39,6 +39,7 @@ from bayesnorm.thresholds.scorer import RawScore
 
 _LARGEST = np.float64(1e300).view(np.int64)
 _FARTHEST, _BISECTIONS = 16.0, 20
+_STEP = 0.1
 
 
 class _HeldOut(NamedTuple):
@@ -217,6 +218,25 @@ class CurveScorer:
     def replayed(self, *, impostor: bool) -> Self:
         return replace(self, enrolment=self.enrolment.replayed(self.systems, impostor=impostor))
 
+    def with_curves_of(self, other: Self) -> Self:
+        if other is self or not self.combiner:
+            return self
+        pairs = zip(self.enrolment.curves, other.enrolment.curves, strict=True)
+        curves = [own._replace(table=given.table) for own, given in pairs]
+        return replace(self, enrolment=replace(self.enrolment, curves=curves))
+
+    def cohort_effects(self, trials: Integers) -> Floats:
+        few, values = (
+            self.enrolment.of_trials(np.arange(len(self.sample))[self.counted][trials]),
+            [],
+        )
+        for step in (0, 0), (_STEP, 0), (0, _STEP):
+            pairs = zip(few.curves, self.systems, strict=True)
+            curves = [own.moved(system.method, *step) for own, system in pairs]
+            moved = replace(self, enrolment=replace(few, curves=curves))
+            values.append(moved.read(moved._raw, moved._model).mean())
+        return (values[0] - np.array(values[1:])) / _STEP
+
     def seen(self) -> SeenTrials:
         return (
             self.enrolment.seen() if self.enrolment.sample is None else SeenTrials.of(self._trials)
@@ -238,6 +258,10 @@ class CurveScorer:
 
     def residuals(self) -> Evidence:
         return self._evidence.with_values(self.held_out_trials["residual"].to_numpy())
+
+    def raw_scores(self) -> Evidence:
+        raw = self.raw_score.axis.sign * self._held_out.raw[self.counted]
+        return self._evidence.with_values(raw)
 
     def risk(self, raw: Floats, passed: Flags | None = None) -> pd.DataFrame:
         impostors = pd.DataFrame({"model": 0, "weight": 0.0, "residual": 0.0, "wrong": False}, [])

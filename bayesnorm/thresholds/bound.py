@@ -151,6 +151,11 @@ class Tail:
         lowest, highest = (self._just_above(self._allowed_rows(x)) for x in (ordinary, full))
         return max(lowest, min(self._smoothed_cut(full), highest))
 
+    def failing_cut(self, target: float, confidence: float) -> float:
+        """The highest cut whose true error rate is at least `target`, with that confidence."""
+        count = self.dependence(target).count_at(target)
+        return self.quantile(rate_where(lambda x: 1 - count.at_least(x), confidence, target))
+
     def dependence(self, rate: float) -> Dependence:
         """The design and the strongest correlations that errors show, down to `rate`."""
         dependence = replace(self._ordinary(rate), unseen=True)

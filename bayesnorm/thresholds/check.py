@@ -16,7 +16,7 @@ from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence, transactions
 from bayesnorm.thresholds.groups import MISSING, GroupRates, group_labels, split
 from bayesnorm.thresholds.lookup import Context
-from bayesnorm.thresholds.rates import Rate, stated
+from bayesnorm.thresholds.rates import Rate, percent, stated
 
 Verdict = Literal["held", "violated", "inconclusive"]
 
@@ -30,6 +30,9 @@ class Check:
     verdict
         "held" if the rate's whole interval is at or under the target, "violated" if it is wholly
         above, and otherwise "inconclusive". A promise by group holds only if it holds in each.
+    rejects_too_many
+        Whether the owners' rejections, or those of a log with no labels, are clearly above the FNMR
+        that the threshold states for such users.
     fmr, fnmr
         The error rates per attempt, of the trials that have a score.
     far, frr
@@ -46,6 +49,8 @@ class Check:
         if impostor scores rise with the training frames unlike they did in development.
     newcomers
         How many of the models came after the threshold was set.
+    set_aside
+        How many rows were left out, because the threshold does not have their models.
     repeated_trials, repeated_people
         How many were also in development. A threshold from a file cannot know the people.
     findings
@@ -53,6 +58,7 @@ class Check:
     """
 
     verdict: Verdict
+    rejects_too_many: bool
     about: About
     target: float | None
     attempts: int
@@ -66,12 +72,19 @@ class Check:
     groups: GroupRates | None
     shifted: tuple[str, ...]
     newcomers: int
+    set_aside: int
     repeated_trials: int
     repeated_people: int
     findings: tuple[str, ...]
 
+    @property
+    def alert(self) -> bool:
+        """Whether the promise is violated or too many are rejected. A command then exits with 3."""
+        return self.verdict == "violated" or self.rejects_too_many
+
     def to_dict(self) -> dict[str, Any]:
         plain = {item.name: getattr(self, item.name) for item in fields(self)}
+        plain["alert"] = self.alert
         plain["failure_to_acquire"] = {k: v.to_dict() for k, v in self.failure_to_acquire.items()}
         return {name: x.to_dict() if hasattr(x, "to_dict") else x for name, x in plain.items()}
 
@@ -86,7 +99,7 @@ class Check:
 
     def _title(self) -> str:
         aim = f"{self.about.upper()} at most {stated(self.target)}" if self.target else "No target"
-        return f"{aim}: {self.verdict}"
+        return f"{aim}: {self.verdict}{'; too many are rejected' * self.rejects_too_many}"
 
     def _rates(self) -> dict[str, Rate]:
         rates = {"FMR": self.fmr, "FNMR": self.fnmr, "Rejected": self.rejected}
@@ -107,6 +120,7 @@ def check(
     attempts: int,
     unpromised: tuple[str, ...],
     labelled: bool,
+    set_aside: int,
 ) -> Check:
     """Judge a threshold on trials whose values are their margins over its cuts.
 
@@ -148,9 +162,16 @@ def check(
         )
     if groups and judged and aim.target and by and by != aim.by:
         findings += _uneven(groups, aim)
+    findings += (too_many := [*_too_many_rejected(evidence, context, rates.get("fnmr"), labelled)])
     findings += _cautions(aim, repeated, people, mix, failures)
+    if set_aside:
+        findings.append(
+            f"{set_aside:,} rows were set aside, as their models were deleted or never enrolled. "
+            'To count them, extend the threshold or pass unknown="average" (--unknown average).'
+        )
     return Check(
         verdict=verdict,
+        rejects_too_many=bool(too_many),
         about=aim.about,
         target=aim.target,
         attempts=attempts,
@@ -168,10 +189,24 @@ def check(
         groups=groups,
         shifted=tuple(label if labelled else "unlabelled" for label in shifts),
         newcomers=len(pd.unique(evidence.model[context.newcomer])),
+        set_aside=set_aside,
         repeated_trials=repeated,
         repeated_people=people,
         findings=tuple(findings),
     )
+
+
+def _too_many_rejected(
+    evidence: Evidence, context: Context, fnmr: Rate | None, labelled: bool
+) -> Iterator[str]:
+    if fnmr is None or context.highest_fnmr is None:
+        return
+    if fnmr.lower > (highest := float(context.highest_fnmr[evidence.rows("fnmr")].mean())):
+        cause = "" if labelled else " Either many attempts are by impostors, or scores have fallen."
+        yield (
+            f"{percent(fnmr.estimate)} of the {'genuine' if labelled else 'scored'} attempts were "
+            f"rejected, and the stated FNMR for these users is at most {percent(highest)}.{cause}"
+        )
 
 
 def _uneven(groups: GroupRates, aim: Aim) -> Iterator[str]:

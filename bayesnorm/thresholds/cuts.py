@@ -13,6 +13,7 @@ from bayesnorm.errors import InputError, RefusalError
 from bayesnorm.model.pooling import between_variance, pooled
 from bayesnorm.thresholds.evidence import About, Evidence, per_attempt, transactions
 from bayesnorm.thresholds.groups import MISSING, group_labels, split
+from bayesnorm.thresholds.rates import Band
 
 
 @dataclass(frozen=True)
@@ -54,23 +55,32 @@ class Aim:
             return whole, target
         return evidence, per_attempt(target, self.about, self.attempts)
 
+    def plain_cut(self, evidence: Evidence) -> float:
+        """The cut at which these very trials meet the target, with no margin."""
+        counted, target = self.counted(evidence)
+        return counted.quantile(target, self.about)
+
 
 @dataclass(frozen=True)
 class Cuts:
     """A cut for each group, and the `value` for any other trial, which is the highest of all.
 
-    The `small` groups have no promise of their own.
+    The `small` groups have no promise of their own. The `band` is that of one cut for everyone.
+    For later users, `cohort_error` bounds how far a cohort of one person would mislead their cuts.
+    Its sign is that of the aim.
     """
 
     value: float
     by_group: dict[str, float] = field(default_factory=dict)
     small: tuple[str, ...] = ()
     extrapolated: bool = False
+    band: Band | None = None
+    cohort_error: float = 0.0
 
     @classmethod
     def restore(cls, settings: dict[str, Any]) -> Self:
         cuts = cls(**settings)
-        return replace(cuts, small=tuple(cuts.small))
+        return replace(cuts, small=tuple(cuts.small), band=cuts.band and Band(*cuts.band))
 
     def for_groups(self, groups: Iterable[str]) -> list[float]:
         """The cut of each of these groups, and last that of any other trial."""
@@ -83,14 +93,24 @@ class Cuts:
         labels = group_labels(evidence.columns, by)
         return np.array(self.for_groups(labels.categories))[labels.codes]
 
-    def no_laxer_than(self, other: Self, sign: int) -> Self:
-        """These cuts for the groups of `other`, none of them on the risky side of its own."""
-        by_group = {
-            name: sign * max(sign * cut, sign * self.by_group.get(name, self.value))
-            for name, cut in other.by_group.items()
-        }
-        value = max([sign * max(sign * self.value, sign * other.value), *by_group.values()])
-        return replace(self, value=value, by_group=by_group)
+    def allowance(self, people: Any) -> Any:
+        """How far the cuts move for later users who share a cohort of so many people.
+
+        The cohort's error is independent of the study's, so the two margins add in quadrature.
+        """
+        if not (self.band and self.cohort_error):
+            return np.zeros(np.shape(people))
+        margin = abs(
+            (self.band.upper if self.cohort_error > 0 else self.band.lower) - self.band.median
+        )
+        both = np.sqrt(margin**2 + self.cohort_error**2 / people)
+        return np.copysign(both - margin, self.cohort_error)
+
+    def for_cohort(self, people: int) -> Self:
+        """The cuts with that `allowance`."""
+        more = float(self.allowance(people))
+        by_group = {name: cut + more for name, cut in self.by_group.items()}
+        return replace(self, value=self.value + more, by_group=by_group, cohort_error=0.0)
 
 
 def find_cuts(evidence: Evidence, aim: Aim, never_pass: Flags | None = None) -> Cuts:
@@ -115,8 +135,9 @@ def _group_cuts(evidence: Evidence, aim: Aim) -> Cuts:
     everyone, target = aim.counted(evidence)
     overall = everyone.cut(target, aim.confidence, aim.about, extrapolate=aim.extrapolate)
     extrapolated = not everyone.supports(target, aim.confidence, aim.about)
+    band = everyone.band(overall, target, aim.confidence, aim.about)
     if not aim.by:
-        return Cuts(overall, extrapolated=extrapolated)
+        return Cuts(overall, extrapolated=extrapolated, band=band)
 
     groups = split(evidence, group_labels(evidence.columns, aim.by))
     groups = {name: x for name, x in groups.items() if name != MISSING and x.has(aim.about)}
@@ -143,7 +164,7 @@ def _group_cuts(evidence: Evidence, aim: Aim) -> Cuts:
     if aim.one_cut:
         cuts = dict.fromkeys(cuts, aim.sign * max(aim.sign * cut for cut in cuts.values()))
     value = max(cuts.values()) if aim.one_cut else max(overall, *cuts.values())
-    return Cuts(value, {name: cuts[name] for name in groups}, small, extrapolated)
+    return Cuts(value, {name: cuts[name] for name in groups}, small, extrapolated, band)
 
 
 def _excess(evidence: Evidence, groups: dict[str, Evidence], aim: Aim) -> dict[str, float]:

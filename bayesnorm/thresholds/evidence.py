@@ -15,7 +15,7 @@ from bayesnorm.data.records import Keys, encode, hashed, mixed, model_owners, tr
 from bayesnorm.errors import InputError, RefusalError
 from bayesnorm.thresholds.bound import Tail
 from bayesnorm.thresholds.dependence import Dependence
-from bayesnorm.thresholds.rates import Rate
+from bayesnorm.thresholds.rates import Band, Rate
 
 About = Literal["fmr", "fnmr"]
 LABEL_OF: dict[About, str] = {"fmr": "impostor", "fnmr": "genuine"}
@@ -169,6 +169,14 @@ class Evidence:
         if (stricter := self._drifted(target, about, -1)) < target:
             cut = tail.cut(stricter, confidence, extrapolate=True)  # `supports` then says so
         return float(_facing(cut, about))
+
+    def band(self, cut: float, target: float, confidence: float, about: About = "fmr") -> Band:
+        """Where the true rate is exactly `target`. The safe end is the `cut` found for it."""
+        tail = self._bounded(about)
+        lax, median = (
+            float(_facing(tail.failing_cut(target, x), about)) for x in (confidence, 0.5)
+        )
+        return Band(*sorted([lax, median, cut]))
 
     def supports(self, target: float, confidence: float, about: About = "fmr") -> bool:
         """Whether `cut` answers without extrapolating."""

@@ -8,18 +8,19 @@ alike, as a bad recording gives, would earn a lax cut. `CohortGuard` finds them 
 """
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
 from bayesnorm.arguments import Flags, Floats, Integers, some
 from bayesnorm.constants import LOW_BATCH, RARE_ALARM, RECENT_COHORTS
-from bayesnorm.data.records import hashed
+from bayesnorm.data.records import Keys, hashed
 from bayesnorm.errors import RefusalError, UnexplainedScoresWarning
+from bayesnorm.model.pooling import between_variance
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.lookup import AnyLookup, Promise
@@ -29,26 +30,46 @@ from bayesnorm.trials.ids import positions
 
 
 def replay_cuts(
-    replayed: Evidence,
-    aim: Aim,
-    *,
-    never_pass: Flags | None = None,
-    shared_error: Callable[[float], float] | None = None,
+    replayed: Evidence, aim: Aim, *, never_pass: Flags | None = None, error: float = 0.0
 ) -> Cuts | None:
     """The cuts for later users like the `replayed` models, or None if those cannot support any.
 
-    `never_pass` is as in `find_cuts`. `shared_error` takes the cut that just meets the target, and
-    bounds how far the choice of one cohort for all users moves their cuts together.
+    `never_pass` is as in `find_cuts`, and `error` is their `cohort_error`.
     """
-    replayed = replayed.assuming(models_sampled=True)
     try:
-        bound = find_cuts(replayed, aim, never_pass)
-        if shared_error is None:
-            return bound
-        middle = find_cuts(replayed, replace(aim, confidence=0.5), never_pass)
+        cuts = find_cuts(replayed.assuming(models_sampled=True), aim, never_pass)
     except RefusalError:
         return None
-    return _widened(bound, middle, shared_error(middle.value), aim)
+    return replace(cuts, cohort_error=aim.sign * error)
+
+
+def cohort_error(
+    deviates: Floats, person: Keys, weight: Floats, effects: Floats, confidence: float
+) -> float:
+    """A bound on how far one person, as the cohort of all models, would move their cuts together.
+
+    Some people score low against every model. In a replay that averages out, but later users all
+    meet the same cohort. The error falls with the square root of the cohort's size.
+
+    The impostor trials' `deviates` are standardised within each model. `effects` say how far a cut
+    follows the mean of its cohort's deviates, and the logarithm of their spread.
+    """
+    if not person.all():
+        return 0.0
+    influence = effects @ [deviates, (deviates**2 - 1) / 2]
+    variance, people = variance_between(influence, person, weight)
+    return float(stdtrit(max(people - 1, 1), confidence) * np.sqrt(variance))
+
+
+def variance_between(values: Floats, groups: np.ndarray, weight: Floats) -> tuple[float, int]:
+    """The variance between groups, by one-way analysis of variance, and how many there are."""
+    group = pd.factorize(groups)[0]
+    total, rows = np.bincount(group, weight), len(values)
+    means, count = np.bincount(group, weight * values) / total, len(total)
+    within = np.average((values - means[group]) ** 2, weights=weight) * rows / max(rows - count, 1)
+    deviation = (means - np.average(means, weights=total)) * np.sqrt(count / max(count - 1, 1))
+    noise = within * np.bincount(group, weight**2) / total**2
+    return between_variance(deviation, noise, total, least=0), count
 
 
 @dataclass(frozen=True)
@@ -148,19 +169,3 @@ def extended(
 def _taken(lookup: AnyLookup, rows: Integers) -> AnyLookup:
     """`lookup.take(rows)`, which copies nothing if that would change nothing."""
     return lookup if np.array_equal(rows, np.arange(len(lookup.models))) else lookup.take(rows)
-
-
-def _widened(bound: Cuts, middle: Cuts, shared: float, aim: Aim) -> Cuts:
-    """`bound`, with the `shared` error added in quadrature to each cut's margin."""
-
-    def widened(cut: float, centre: float) -> float:
-        margin = max(cut - centre, 0)
-        return cut - margin + float(np.hypot(margin, shared))
-
-    by_group = {
-        name: widened(cut, middle.by_group.get(name, cut)) for name, cut in bound.by_group.items()
-    }
-    value = max([widened(bound.value, middle.value), *by_group.values()])
-    return replace(
-        bound, value=value, by_group=dict.fromkeys(by_group, value) if aim.one_cut else by_group
-    )

@@ -38,6 +38,8 @@ class Context(NamedTuple):
         over all (None), and by group.
     groups
         The group of the promise that it belongs to.
+    highest_fnmr
+        What `Lookup.highest_fnmr` gives, if the threshold states an FNMR.
     """
 
     reference: Floats
@@ -46,6 +48,7 @@ class Context(NamedTuple):
     coverage: float = 1.0
     mixes: Mapping[str | None, float] = MappingProxyType({})
     groups: pd.Categorical | None = None
+    highest_fnmr: Floats | None = None
 
     def mix(self, group: str | None = None) -> float:
         """The entry of `mixes` for a group, or for all trials. One that is near 1 counts as 1."""
@@ -88,6 +91,17 @@ class Lookup(ABC):
     @abstractmethod
     def limits(self, trials: pd.DataFrame, unknown: Unknown) -> Floats:
         """Each trial's cut."""
+
+    def covers(self, trials: pd.DataFrame) -> Flags:
+        """Which trials get a cut without being taken as an unknown user's."""
+        return np.ones(len(trials), bool)
+
+    @abstractmethod
+    def highest_fnmr(self, trials: pd.DataFrame, overall: float) -> Floats:
+        """For each trial, the upper bound that was stated on the FNMR of trials like it.
+
+        `overall` is that of the development trials.
+        """
 
     @abstractmethod
     def context(self, trials: pd.DataFrame, unknown: Unknown) -> Context:

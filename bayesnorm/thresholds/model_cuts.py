@@ -4,7 +4,7 @@ A model's standing says how much was known of it. It was "fitted"; or it came la
 "enrolled" with scores of both classes, has "cohort" scores alone, or is "unknown".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -55,10 +55,13 @@ class ModelCuts:
     cap
         The impostor residual that every cut must reach, which bounds each model's FMR.
     newcomer_references
-        By label, the raw scores by which a check sees if newcomers are like the first models.
+        By standing and label, the raw scores by which a check sees if newcomers are like the first
+        models.
     laxest
         The first models' laxest cut, signed to rise with strictness. No later model gets a laxer
         one, which a faulty capture of its cohort scores would otherwise earn it.
+    served_as
+        For a standing that gets the curves and cuts of a lesser one, the name of that one.
     """
 
     cuts: dict[str, Cuts]
@@ -67,12 +70,27 @@ class ModelCuts:
     groups_of_models: bool
     safeguards: Safeguards
     cap: float | None
-    newcomer_references: list[float]
+    newcomer_references: dict[str, list[float]]
     laxest: float = -np.inf
+    served_as: dict[str, str] = field(default_factory=dict)
 
     @property
     def groups(self) -> list[str]:
         return [*self.cuts["fitted"].by_group]
+
+    def serving(self, name: str, lesser: str) -> Self:
+        """With the standing of that `name` served as the `lesser` one is."""
+        return replace(
+            self,
+            cuts=self.cuts | {name: self.cuts[lesser]},
+            newcomer_references=self.newcomer_references | {name: self.newcomer_references[lesser]},
+            served_as=self.served_as | {name: self.served_as.get(lesser, lesser)},
+        )
+
+    def known(self, scorer: ModelScorer, standing: int) -> ModelScorer:
+        """`scorer` with only as much of each model as the cuts of this standing count on."""
+        name = STANDINGS[standing]
+        return as_known(scorer, STANDINGS.index(self.served_as.get(name, name)))
 
     def standings(self, counts: pd.DataFrame) -> Integers:
         """The best standing with a cut that each newcomer's scores are enough for."""
@@ -88,15 +106,20 @@ class ModelCuts:
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Each model's `threshold`; and a column per group for the models that have no group.
 
-        `known` comes from `as_known`, and `least` from `lowest_cuts`.
+        `known` comes from the method of that name, and `least` from `lowest_cuts`.
         """
-        values = self._values(standing)
+        values, cuts = self._values(standing), self.cuts.get(STANDINGS[standing], Cuts(np.inf))
+        more = cuts.allowance(np.maximum(known.enrolled()["clusters"].to_numpy(), 1))
+
+        def raw(scorer: ModelScorer, value: Floats) -> Floats:
+            return scorer.raw_cuts(np.append(value, 0))[:-1]
+
         group = own_groups(known, self.by if self.groups_of_models else (), self.groups)
-        uncapped = known.raw_cuts(values[np.append(group, -1)])[:-1]
+        uncapped = raw(known, values[group] + more)
         own = self._raised(uncapped, least)
         columns = {
             "threshold": own,
-            "strictest": self._raised(known.raw_cuts(values[-1])[:-1], least) if self.by else own,
+            "strictest": self._raised(raw(known, values[-1] + more), least) if self.by else own,
             "group": group,
             "standing": np.int8(standing),
             "capped": own != self.safeguards.applied(uncapped),
@@ -105,8 +128,8 @@ class ModelCuts:
         by_group = pd.DataFrame(np.nan, known.models[rows], self.groups)
         if len(rows):
             rest = known.take(rows)
-            raw = [self._raised(rest.raw_cuts(value)[:-1], least[rows]) for value in values[:-1]]
-            by_group[:] = np.transpose(raw)
+            each = [self._raised(raw(rest, x + more[rows]), least[rows]) for x in values[:-1]]
+            by_group[:] = np.transpose(each)
         return pd.DataFrame(columns, known.models), by_group
 
     def for_unknown(self, scorer: ModelScorer) -> Floats:

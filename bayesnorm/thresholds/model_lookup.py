@@ -24,8 +24,8 @@ from bayesnorm.thresholds.model_cuts import (
     STANDINGS,
     UNKNOWN,
     ModelCuts,
-    as_known,
 )
+from bayesnorm.thresholds.rates import Rate
 from bayesnorm.thresholds.scorer import ModelScorer, RawScore
 from bayesnorm.trials import as_ids, is_genuine
 from bayesnorm.trials.ids import positions
@@ -33,7 +33,7 @@ from bayesnorm.trials.writing import as_json
 
 USUAL = ["impostor_usual", "genuine_usual"]
 _REMEDY = "Enrol it and extend the threshold (--extend)"
-_LATER_USERS = {
+BRINGS = {
     "enrolled": "a full enrolment",
     "cohort": "cohort scores alone",
     "unknown": "nothing",
@@ -53,6 +53,8 @@ class ModelLookup(Lookup):
         A cut per group, for the models that belong to none. Any other trial takes the `strictest`.
     for_unknown
         The cuts of a model that was never enrolled: by group, and last for any other trial.
+    later_fnmr
+        By standing, the FNMR of the development models when replayed as later users.
     """
 
     kind = "threshold"
@@ -62,6 +64,7 @@ class ModelLookup(Lookup):
     rule: ModelCuts
     about: About
     per_model: bool
+    later_fnmr: dict[str, Rate]
 
     def accepts(self, scores: Any, models: Any, unknown: Unknown, **columns: Any) -> Flags:
         self.raw_score.require_score_alone()
@@ -85,10 +88,21 @@ class ModelLookup(Lookup):
             limit[free] = cuts[slot[free], group[free]]
         return limit
 
+    def covers(self, trials: pd.DataFrame) -> Flags:
+        codes, rows = self._roster.find(trials["model"], "average")
+        return rows[codes] < len(self.models)
+
+    def highest_fnmr(self, trials: pd.DataFrame, overall: float) -> Floats:
+        later = {name: rate.upper for name, rate in self.later_fnmr.items()}
+        by_standing = np.array([overall, *(later.get(name, 1.0) for name in STANDINGS[1:])])
+        return by_standing[self._column("standing", UNKNOWN)[self._rows(trials, "average")]]
+
     def context(self, trials: pd.DataFrame, unknown: Unknown) -> Context:
         rows, genuine = self._rows(trials, unknown), is_genuine(trials)
         cell, first = (rows, genuine.astype(int)), self._column("standing", UNKNOWN) == FITTED
-        reference = np.vstack([self.models[REFERENCES], self.rule.newcomer_references])[cell]
+        reference = np.vstack([self.models[REFERENCES], self.rule.newcomer_references["unknown"]])[
+            cell
+        ]
         usual = np.vstack([self.models[USUAL], [np.nan, np.nan]])[cell]
         tried = np.bincount(rows[genuine == (self.about == "fnmr")], minlength=len(first))
         return Context(
@@ -150,14 +164,15 @@ class ModelLookup(Lookup):
                 else "The first models are too few to promise this target for others. Enrol these "
                 "models with a probe_subject column, and then set a new threshold."
             )
-        usual = dict(zip(REFERENCES, rule.newcomer_references, strict=True))
-        usual |= dict.fromkeys(USUAL, np.nan) | {"relative_risk": 1.0}
+        usual = dict.fromkeys(USUAL, np.nan) | {"relative_risk": 1.0}
         added, by_group = [], [self.by_group]
         for standing in np.unique(standings):
             rows = np.flatnonzero(standings == standing)
             alike = newcomers if len(rows) == len(standings) else newcomers.take(rows)
-            known = as_known(alike, standing)
+            known = rule.known(alike, standing)
+            alike = alike.with_curves_of(known)  # scores that do not count still show the risk
             cuts, ungrouped = rule.tables(known, standing, rule.lowest_cuts(alike))
+            cuts[REFERENCES] = rule.newcomer_references[STANDINGS[standing]]
             added.append(alike.risk(cuts["threshold"].to_numpy()).join(cuts).assign(**usual))
             by_group.append(ungrouped)
             raw_score = raw_score.joined(known.raw_score)
@@ -209,9 +224,14 @@ class ModelLookup(Lookup):
 
     def notes(self) -> Iterator[str]:
         table, cuts = self.table(), self.rule.cuts
-        later = {words: cuts[name] for name, words in _LATER_USERS.items() if name in cuts}
+        later = {words: cuts[name] for name, words in BRINGS.items() if name in cuts}
         if covered := [words + " (EXTRAPOLATED)" * x.extrapolated for words, x in later.items()]:
             yield f"Later users like these are covered if they bring {', or '.join(covered)}."
+        for name, lesser in self.rule.served_as.items():
+            yield (
+                f"Users who bring {BRINGS[name]} are served as if they brought {BRINGS[lesser]}, "
+                "which rejects fewer of them. Their scores still cap their own FMR."
+            )
         if small := {name for x in later.values() for name in x.small} - {*cuts["fitted"].small}:
             yield f"Too few models for a promise about later users: {some(sorted(small), 20)}."
         if np.isinf(self.for_unknown[-1]):
@@ -249,6 +269,7 @@ class ModelLookup(Lookup):
             ungrouped=("slot", self.models.index.get_indexer(self.by_group.index)),
             by_group=(("slot", "cut"), self.by_group.to_numpy(float)),
         )
+        settings["later_fnmr"] = {name: asdict(rate) for name, rate in self.later_fnmr.items()}
         return settings | {"rule": asdict(self.rule)}, {"models": models}
 
     @classmethod
@@ -257,7 +278,8 @@ class ModelLookup(Lookup):
         models = storage.as_frame(saved).set_index("model")
         index = models.index[np.asarray(saved["ungrouped"])]
         by_group = pd.DataFrame(np.asarray(saved["by_group"]), index, rule.groups)
-        return cls(raw_score, models, by_group, rule=rule, **settings)
+        later = {name: Rate(**rate) for name, rate in settings.pop("later_fnmr").items()}
+        return cls(raw_score, models, by_group, rule=rule, later_fnmr=later, **settings)
 
     def _rows(self, trials: pd.DataFrame, unknown: Unknown) -> Integers:
         _, codes, found, _ = self._roster.locate(trials["score"], trials["model"], unknown)

@@ -13,27 +13,25 @@ from bayesnorm.constants import (
     FULL_ENROLMENT,
     MODEL_FMR_CAP,
     POOLED_COHORT,
-    REPLAYED_MODELS,
 )
 from bayesnorm.errors import InputError
 from bayesnorm.thresholds import wording
 from bayesnorm.thresholds.baseline import Baseline, passing
-from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
+from bayesnorm.thresholds.cuts import Aim, Cuts
 from bayesnorm.thresholds.evidence import LABEL_OF, Evidence, genuine_drift, per_attempt
-from bayesnorm.thresholds.later_users import replay_cuts
 from bayesnorm.thresholds.model_cuts import (
-    ENROLLED,
+    COHORT,
     FITTED,
     REFERENCES,
     STANDINGS,
     ModelCuts,
-    as_known,
     own_groups,
 )
-from bayesnorm.thresholds.model_lookup import USUAL, ModelLookup, trial_counts
+from bayesnorm.thresholds.model_lookup import BRINGS, USUAL, ModelLookup, trial_counts
 from bayesnorm.thresholds.rates import Rate, percent
 from bayesnorm.thresholds.safeguards import Safeguards
 from bayesnorm.thresholds.scorer import ModelScorer
+from bayesnorm.thresholds.standings import StandingTrials, cheapest
 from bayesnorm.thresholds.threshold import Threshold
 
 _RISK = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "fmr_upper_alone"]
@@ -79,6 +77,19 @@ class ModelThreshold(Threshold[ModelLookup]):
         """
         return self._dataset(_RISK)
 
+    @property
+    def fnmr_by_standing(self) -> pd.DataFrame:
+        """The FNMR of first and later users: its `estimate`, and the `lower` and `upper` bound.
+
+        There is a row for each standing that the promise covers.
+        """
+        rates = ({"fitted": self.fnmr} if self.fnmr else {}) | self.lookup.later_fnmr
+        rows = [(rate.estimate, rate.lower, rate.upper) for rate in rates.values()]
+        return pd.DataFrame(rows, pd.Index(rates, name="standing"), ["estimate", "lower", "upper"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"fnmr_by_standing": self.fnmr_by_standing.to_dict("index")}
+
     def _dataset(self, columns: list[str]) -> xr.Dataset:
         table = self.lookup.models
         values = {name: ("model", table[name].to_numpy(copy=True)) for name in columns}
@@ -96,7 +107,12 @@ class ModelThreshold(Threshold[ModelLookup]):
         at_risk = f"Most at risk: {risk.idxmax()!r}, with an FMR near {percent(risk.max())}"
         if self.per_model or len(risk) == 1:
             at_risk = f"Each model's FMR is expected to be near {percent(risk.median())}"
-        return [decision, *super()._lines(), at_risk, *self.lookup.notes()]
+        later = [
+            f"FNMR of later users who bring {BRINGS[name]}: {percent(rate.estimate)}, "
+            f"from {percent(rate.lower)} to {percent(rate.upper)}"
+            for name, rate in self.lookup.later_fnmr.items()
+        ]
+        return [decision, *super()._lines(), *later, at_risk, *self.lookup.notes()]
 
 
 def set_threshold(
@@ -111,26 +127,25 @@ def set_threshold(
     """The threshold for the aim's target or, if it has none, the one at `value`."""
     counts, evidence = scorer.enrolled(), development(scorer, assume_independent)
     safeguards = Safeguards.of(scorer.raw_score.axis, evidence.score)
-    if aim.target is None:
-        cuts = dict.fromkeys(STANDINGS, Cuts(value))
-    else:
-        cuts = _cuts_by_standing(scorer, evidence, aim, safeguards)
     residuals = scorer.residuals().assuming(assume_independent=assume_independent)
     cap = None
     if method != "raw" and aim.target and aim.about == "fmr":  # "raw" asks for one cut for all
         target = per_attempt(aim.target, "fmr", aim.attempts)
         cap = residuals.quantile(min(MODEL_FMR_CAP * target, target**0.5))
-    least = _least_amounts(counts, method == "bayes")
+    first = StandingTrials(FITTED, scorer, evidence)
+    later, cuts = first.later(), dict.fromkeys(STANDINGS, Cuts(value))
+    if aim.target:
+        error = next(x for x in later if x.standing == COHORT).cohort_error(aim)
+        found = {x.name: x.cuts(aim, safeguards, cap, error) for x in (first, *later)}
+        cuts = {name: x for name, x in found.items() if x}
+    usual = _usual_cohort(counts)
+    least = _least_amounts(counts, usual, method == "bayes")
     groups, tried = [*cuts["fitted"].by_group], trial_counts(counts, aim.about) >= 1
     of_models = bool(groups) and bool((own_groups(scorer, aim.by, groups) >= 0)[tried].all())
-    references, newcomer_shares = _newcomer_references(evidence, scorer.raw_score.axis.sign)
+    references, newcomer_shares = _newcomer_references(later)
     rule = ModelCuts(cuts, least, aim.by, of_models, safeguards, cap, references)
 
-    margin = evidence.value - cuts["fitted"].of(evidence, aim.by)
-    lowest, sign = rule.lowest_cuts(scorer), safeguards.axis.sign
-    # The cap and the safeguards reject some trials whatever their values.
-    blocked = sign * (evidence.score - safeguards.applied(lowest)[scorer.other_columns()[0]]) < 0
-    margins = evidence.with_values(np.where(blocked & (margin >= 0), -1e-300, margin))
+    margins, lowest, sign = first.margins(rule), rule.lowest_cuts(scorer), safeguards.axis.sign
     table, by_group = rule.tables(scorer, FITTED, lowest)
     table = scorer.risk(table["threshold"].to_numpy(), margins.value >= 0).join(table)
     table[REFERENCES], table[USUAL], shares = _references(scorer, residuals)
@@ -139,7 +154,8 @@ def set_threshold(
     if scorer.raw_score.from_matcher:  # a cut on an LLR says nothing of the scores' level
         raw = np.append(table["threshold"], by_group)
         rule = replace(rule, laxest=float((sign * raw).min()))
-    settled = rule, aim.about, scorer.per_model
+    rule, later_fnmr = cheapest(later, rule, aim, usual)
+    settled = rule, aim.about, scorer.per_model, later_fnmr
     return ModelThreshold.of(
         margins,
         aim,
@@ -157,27 +173,14 @@ def development(scorer: ModelScorer, assume_independent: bool) -> Evidence:
     return replace(scorer.held_out(), assume_independent=assume_independent, drift=drift)
 
 
-def _cuts_by_standing(
-    scorer: ModelScorer, evidence: Evidence, aim: Aim, safeguards: Safeguards
-) -> dict[str, Cuts]:
-    """The first models' cuts, and those of each kind of later user that a replay supports."""
-    cuts = {"fitted": (last := find_cuts(evidence, aim, safeguards.is_worst(evidence.score)))}
-    if len(scorer.models) > REPLAYED_MODELS:
-        scorer = scorer.take(np.argsort(scorer.fingerprints)[:REPLAYED_MODELS])
-    for standing, name in list(enumerate(STANDINGS))[ENROLLED:]:
-        trials = evidence if standing == ENROLLED else as_known(scorer, standing).held_out()
-        trials = replace(
-            trials, assume_independent=evidence.assume_independent, drift=evidence.drift
-        )
-        if found := replay_cuts(trials, aim, never_pass=safeguards.is_worst(trials.score)):
-            cuts[name] = last = found.no_laxer_than(last, aim.sign)
-    return cuts
+def _usual_cohort(counts: pd.DataFrame) -> float:
+    """How many impostors the model of a typical trial has met."""
+    weights = trial_counts(counts, "fmr")
+    return float(np.quantile(counts["clusters"], 0.5, weights=weights, method="inverted_cdf"))
 
 
-def _least_amounts(counts: pd.DataFrame, pooled: bool) -> list[int]:
+def _least_amounts(counts: pd.DataFrame, usual: float, pooled: bool) -> list[int]:
     """The impostors and genuine scores with which a newcomer is like the replayed models."""
-    clusters, weights = counts["clusters"], trial_counts(counts, "fmr")
-    usual = np.quantile(clusters, 0.5, weights=weights, method="inverted_cdf")
     share, plenty = POOLED_COHORT if pooled else CLASSICAL_COHORT
     least = (
         min(share * usual, plenty),
@@ -215,12 +218,21 @@ def _references(scorer: ModelScorer, residuals: Evidence) -> tuple[Floats, Float
     return references, passed / np.where(tried, tried, np.nan), shares
 
 
-def _newcomer_references(evidence: Evidence, sign: int) -> tuple[list[float], dict[str, Rate]]:
-    """By label, one raw reference score for all newcomers, and the share that passed it."""
-    raw = replace(evidence, value=sign * evidence.score, models_sampled=True, drift=0.0)
-    levels = dict(zip(LABEL_OF, _levels(raw), strict=True))
-    shares = {LABEL_OF[x]: passing(raw, level, x) for x, level in levels.items() if raw.has(x)}
-    return [sign * level for level in levels.values()], shares
+def _newcomer_references(
+    later: list[StandingTrials],
+) -> tuple[dict[str, list[float]], dict[str, Rate]]:
+    """By standing and label, a raw reference score; and by label, the share that passed those."""
+    raw_score = later[0].scorer.raw_score
+    # A matcher's own scores do not depend on what is known of a model, as fused LLRs do.
+    each = [x.scorer.raw_scores() for x in later[: 1 if raw_score.from_matcher else None]]
+    levels = np.broadcast_to([*map(_levels, each)], (len(later), 2))
+    raw = each[0].assuming(
+        assume_independent=later[0].trials.assume_independent, models_sampled=True
+    )
+    pairs = zip(LABEL_OF, levels[0], strict=True)
+    shares = {LABEL_OF[x]: passing(raw, level, x) for x, level in pairs if raw.has(x)}
+    references = (raw_score.axis.sign * levels).tolist()
+    return dict(zip((x.name for x in later), references, strict=True)), shares
 
 
 def _levels(evidence: Evidence) -> tuple[float, float]:

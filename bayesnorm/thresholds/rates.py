@@ -52,6 +52,14 @@ class Rate:
         )
 
 
+class Band(NamedTuple):
+    """The threshold that meets a target exactly: its median estimate and a central interval."""
+
+    lower: Any
+    median: Any
+    upper: Any
+
+
 class Level(NamedTuple):
     """A range of false-match rates."""
 

@@ -157,6 +157,16 @@ class ModelScorer(Scorer, Enrolled, Protocol):
         All their trials stay in `held_out`, which then shows how such later users fare.
         """
 
+    def with_curves_of(self, other: Self) -> Self:
+        """The same distributions, of the raw scores that `other` gives for the same models."""
+
+    def cohort_effects(self, trials: Integers) -> Floats:
+        """How far the values of these trials of `held_out` follow their models' impostor scores.
+
+        That is how far they fall on average: as those scores rise by one deviation, and as the
+        logarithm of their spread rises by one.
+        """
+
     def other_columns(self, *, every: bool = False) -> tuple[Integers, pd.DataFrame]:
         """For each trial of `held_out`, if any: its model's row, and the user's other columns.
 
@@ -181,6 +191,9 @@ class ModelScorer(Scorer, Enrolled, Protocol):
 
     def residuals(self) -> Evidence:
         """The held-out trials, valued by their residuals."""
+
+    def raw_scores(self) -> Evidence:
+        """The held-out trials, valued by their raw scores, signed to rise with genuineness."""
 
     def raw_at_residuals(self, residuals: tuple[float, float]) -> Floats:
         """By model and label, the raw score that has that label's residual."""

@@ -26,7 +26,7 @@ from bayesnorm.thresholds.cuts import Aim, Cuts
 from bayesnorm.thresholds.evidence import About, Evidence, transactions
 from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import AnyLookup, Context, Promise
-from bayesnorm.thresholds.rates import Rate
+from bayesnorm.thresholds.rates import Band, Rate
 from bayesnorm.trials import write_table
 
 _LARGEST = 1e300
@@ -128,6 +128,15 @@ class Threshold(Generic[AnyLookup]):
         return self.cuts.value
 
     @property
+    def band(self) -> Band | None:
+        """Where one cut for all fitted models gives the target exactly, on the scale of `value`.
+
+        Each end holds with the threshold's confidence, and the promise takes the safe one. A narrow
+        band means that a larger study would gain little. A Bayes threshold has none.
+        """
+        return self.cuts.band
+
+    @property
     def extrapolated(self) -> bool:
         """Whether the promise rests on an assumed tail."""
         return self.cuts.extrapolated
@@ -211,7 +220,7 @@ class Threshold(Generic[AnyLookup]):
         trials: Any,
         *,
         by: By = None,
-        unknown: Unknown = "error",
+        unknown: Unknown | None = None,
         attempts: int | None = None,
         assume_independent: bool | None = None,
     ) -> Check:
@@ -225,12 +234,18 @@ class Threshold(Generic[AnyLookup]):
         by
             Columns whose groups get rates of their own.
         unknown
-            As in `accepts`.
+            As in `accepts`. By default, the rows of models that the threshold does not have, such
+            as deleted users', are set aside and counted.
         attempts, assume_independent
             The attempts of a transaction, for `far` and `frr`; and whether unknown impostors are
             all different people. Both default to what the threshold was set with.
         """
-        evidence, context, labelled = self._examined(trials, unknown, assume_independent)
+        log = read_log(trials, **reading_systems(self.systems))
+        known = np.ones(len(log), bool) if unknown else self.lookup.covers(log)
+        if known.any() and not known.all():
+            log = log[known].reset_index(drop=True)
+        labelled = "label" in log
+        evidence, context = self._examined(log, unknown or "error", assume_independent)
         attempts = self.aim.attempts if attempts is None else whole("attempts", attempts, least=1)
         return check(
             evidence,
@@ -242,13 +257,15 @@ class Threshold(Generic[AnyLookup]):
             attempts=attempts,
             unpromised=self.cuts.small,
             labelled=labelled,
+            set_aside=int((~known).sum()),
         )
 
     def evidence(
         self, trials: Any, *, unknown: Unknown = "error", assume_independent: bool | None = None
     ) -> Evidence:
         """Later trials as `check` counts them: each is valued by its margin over its cut."""
-        return self._examined(trials, unknown, assume_independent)[0]
+        log = read_log(trials, **reading_systems(self.systems))
+        return self._examined(log, unknown, assume_independent)[0]
 
     def extend(self, fit: Fit) -> Self:
         """Cover the models of this threshold's own fit, after `enroll` or `drop`.
@@ -323,6 +340,7 @@ class Threshold(Generic[AnyLookup]):
         }
         return plain | {
             "value": None if np.isnan(self.value) else self.value,
+            "band": self.band and self.band._asdict(),
             "fmr": self.fmr and self.fmr.to_dict(),
             "fnmr": self.fnmr and self.fnmr.to_dict(),
             "transactions": {about: rate.to_dict() for about, rate in self.transactions.items()},
@@ -363,19 +381,22 @@ class Threshold(Generic[AnyLookup]):
         )
 
     def _examined(
-        self, source: Any, unknown: Unknown, assume_independent: bool | None
-    ) -> tuple[Evidence, Context, bool]:
-        trials = read_log(source, **reading_systems(self.systems))
-        if not (labelled := "label" in trials):
+        self, trials: pd.DataFrame, unknown: Unknown, assume_independent: bool | None
+    ) -> tuple[Evidence, Context]:
+        if "label" not in trials:
             trials["label"] = pd.Categorical.from_codes(np.ones(len(trials), np.int8), LABELS)
         trials = self.lookup.raw_score.scored(trials, "average")
         margins = np.clip(self._margins(trials, unknown), -_LARGEST, _LARGEST)
         context = self.lookup.context(trials, unknown)
+        if self.fnmr:
+            context = context._replace(
+                highest_fnmr=self.lookup.highest_fnmr(trials, self.fnmr.upper)
+            )
         independent = self.unit == "trials" if assume_independent is None else assume_independent
         evidence = Evidence.of(trials, margins, context.reference).assuming(
             assume_independent=independent, models_sampled=bool(context.newcomer.any())
         )
-        return evidence, context, labelled
+        return evidence, context
 
     def _margins(self, scored: pd.DataFrame, unknown: Unknown) -> Floats:
         axis, limits = self.lookup.axis, self.lookup.limits(scored, unknown)
@@ -393,6 +414,7 @@ class Threshold(Generic[AnyLookup]):
         """What the threshold shows of itself, under its promise."""
         per = f"in {self.attempts} attempts"
         return [
+            *([wording.band(self.band, self.aim)] if self.band else []),
             f"Held-out FMR  {self.fmr}, from {self.units:,} {self.unit}",
             *[f"Held-out FNMR {self.fnmr}"] * bool(self.fnmr),
             *(f"Held-out {about.upper()} {per} {x}" for about, x in self.transactions.items()),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bayesnorm.arguments import some
 from bayesnorm.thresholds.cuts import Aim, Cuts
 from bayesnorm.thresholds.evidence import Evidence
-from bayesnorm.thresholds.rates import Rate, stated
+from bayesnorm.thresholds.rates import Band, Rate, stated
 
 
 def promise(aim: Aim, cuts: Cuts) -> str:
@@ -18,6 +18,13 @@ def promise(aim: Aim, cuts: Cuts) -> str:
     return (
         f"{aim.about.upper()} is at most {stated(aim.target)} for {scope}, with "
         f"{100 * aim.confidence:g}% confidence{' (EXTRAPOLATED)' * cuts.extrapolated}."
+    )
+
+
+def band(found: Band, aim: Aim) -> str:
+    return (
+        f"The normalised cut that gives the target exactly is near {found.median:.3g}, "
+        f"{100 * (2 * aim.confidence - 1):g}% interval {found.lower:.3g} to {found.upper:.3g}"
     )
 
 

@@ -14,7 +14,7 @@ class Claim:
     """Something that should come true with the `stated` probability, and did `true` times `of`."""
 
     what: str
-    stated: float
+    stated: float | None
     true: float
     of: float
 

@@ -34,7 +34,9 @@ def main():
         for topic in topics
         for claim in topic.claims(name, seed)
     )
-    totals = found.groupby(["what", "stated", "set"], sort=False)[["true", "of"]].sum()
+    totals = found.groupby(["what", "stated", "set"], sort=False, dropna=False)[
+        ["true", "of"]
+    ].sum()
     table = (totals["true"] / totals["of"]).unstack(sort=False)
     table["mean"] = table.mean(axis=1)
     table = table.reset_index("stated").rename_axis(index=None, columns=None)
