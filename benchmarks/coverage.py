@@ -63,11 +63,11 @@ def fitted(design, size, arguments):
 
 
 def newcomers(design, size, arguments):
-    """The promise for later users, whose cohort is other people, and the smallest that counts."""
+    """The promise for later users, who share a cohort of other people: half as many, or 20."""
     everyone = replace(design, models=50_000)
     for system, norm in fits(lambda system: system.trials(**size), design, arguments):
         later = replace(system, models=NEWCOMERS, seed=system.seed + 5000)
-        trials = later.trials(**size | {"people": -(-size["people"] // 2)}, batch=1)
+        trials = later.trials(**size | {"people": min(-(-size["people"] // 2), 20)}, batch=1)
         cohort = trials[trials["label"] == "impostor"]
         enlarged = norm.enroll(pd.concat([renamed(trials, "enrolled"), renamed(cohort, "cohort")]))
         for target in TARGETS:

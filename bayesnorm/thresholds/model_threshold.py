@@ -154,7 +154,7 @@ def set_threshold(
     if scorer.raw_score.from_matcher:  # a cut on an LLR says nothing of the scores' level
         raw = np.append(table["threshold"], by_group)
         rule = replace(rule, laxest=float((sign * raw).min()))
-    rule, later_fnmr = cheapest(later, rule, aim, usual)
+    rule, later_fnmr = cheapest(later, rule, aim, usual, pooled=method == "bayes")
     settled = rule, aim.about, scorer.per_model, later_fnmr
     return ModelThreshold.of(
         margins,

@@ -99,22 +99,22 @@ class StandingTrials:
 
 
 def cheapest(
-    later: list[StandingTrials], rule: ModelCuts, aim: Aim, usual_cohort: float
+    later: list[StandingTrials], rule: ModelCuts, aim: Aim, usual_cohort: float, *, pooled: bool
 ) -> tuple[ModelCuts, dict[str, Rate]]:
     """The rule in which no later user clearly loses by bringing more, and each standing's FNMR.
 
     What a user brings has a sampling error, and the margin for that can cost more than it gains.
     Such a standing is served as the next one is, and its scores can only raise a cut to the cap.
+    That takes a `pooled` method: a classical one must follow a model's scores as it is defined to.
     """
     rates: dict[str, Rate] = {}
-    lesser = None
+    lesser, free = None, pooled and rule.cap is not None
     for own in reversed([x for x in later if x.name in rule.cuts and x.trials.has("fnmr")]):
         rates[own.name] = own.fnmr(rule, aim, usual_cohort)
-        if lesser and rule.cap is not None and rates[lesser.name].estimate < rates[own.name].lower:
+        if free and lesser and rates[lesser.name].estimate < rates[own.name].lower:
             rule = rule.serving(own.name, lesser.name)
-            own = replace(
-                own, scorer=own.scorer.with_curves_of(lesser.scorer), trials=lesser.trials
-            )
+            scorer = own.scorer.with_curves_of(lesser.scorer)
+            own = replace(own, scorer=scorer, trials=lesser.trials)
             rates[own.name] = own.fnmr(rule, aim, usual_cohort)
         lesser = own
     return rule, dict(reversed(rates.items()))

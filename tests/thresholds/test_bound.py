@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import bayesnorm as bn
 from bayesnorm.errors import InsufficientDataError
 from bayesnorm.thresholds.bound import Tail
 
@@ -128,3 +129,16 @@ def test_wolves_who_are_also_lambs_widen_the_interval_to_their_true_spread():
         rate = Tail(values, ids[giver], ids[owner], models_sampled=True).rate(1.0)
         widths.append(rate.upper - rate.lower)
     assert widths[1] / widths[0] == pytest.approx(np.sqrt(2), abs=0.15)
+
+
+def test_the_band_of_independent_trials_lies_between_two_order_statistics():
+    trials = {
+        "model": ["a"] * 1010,
+        "label": ["impostor"] * 1000 + ["genuine"] * 10,
+        "score": np.r_[np.arange(1000.0), np.arange(2000.0, 2010)],
+    }
+    norm = bn.fit(trials, "raw")
+    threshold, values = norm.threshold(0.02, assume_independent=True), norm.normalize(trials)[:1000]
+    passing = [(values >= cut).sum() for cut in threshold.band]
+    np.testing.assert_allclose(passing, stats.binom.ppf([0.95, 0.5, 0.05], 1000, 0.02), atol=1)
+    assert threshold.band.upper == threshold.value

@@ -5,11 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr, ndtri
 
 import bayesnorm as bn
 from bayesnorm.cli import main
+from bayesnorm.data.axis import Axis
 from bayesnorm.errors import InsufficientDataError, UnexplainedScoresWarning, UnknownModelError
 from bayesnorm.simulation.population import System
+from bayesnorm.simulation.two_systems import SYSTEMS, TwoSystems
+from bayesnorm.thresholds.cuts import Aim
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.model_cuts import ENROLLED
+from bayesnorm.thresholds.rates import percent
+from bayesnorm.thresholds.safeguards import Safeguards
+from bayesnorm.thresholds.standings import StandingTrials
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +51,72 @@ def test_the_promise_covers_whatever_a_user_brings(
     assert set(wider.table["standing"][60:]) == {standing}
     assert 0.01 < crowd.fmr(wider.raw[60:]).mean() <= 0.05
     np.testing.assert_array_equal(wider.raw[:60], lenient.raw)
+    stated = lenient.fnmr_by_standing.loc[standing]
+    logins = crowd.trials(people=1, genuine=10, batch=4).query("label == 'genuine'")
+    assert stated["lower"] <= 1 - wider.accepts(logins).mean() <= stated["upper"]
+    assert percent(stated["estimate"]) in repr(lenient)
 
 
-def test_the_less_is_known_the_stricter_the_cut(lenient):
-    values = [cuts.value for cuts in lenient.lookup.rule.cuts.values()]
-    assert len(values) == 4
-    assert values == sorted(values)
+def test_a_shared_cohorts_error_is_that_of_its_mean_and_spread():
+    share, people = 0.3, 400
+    matcher = System(models=60, person_share=share, pair_share=0, shape="gaussian")
+    cuts = bn.fit(matcher.trials(people=people, repeats=1), "z").threshold(0.01).lookup.rule.cuts
+    # One person adds u to the cohort's mean, and about u^2 / 2 to the log of its spread.
+    deviation = np.sqrt(share + ndtri(0.99) ** 2 * 2 * share**2 / 4)
+    assert cuts["cohort"].cohort_error == pytest.approx(ndtri(0.95) * deviation, rel=0.2)
+    assert cuts["fitted"].cohort_error == cuts["unknown"].cohort_error == 0
+
+
+@pytest.mark.parametrize("people", [10, 30])
+def test_that_error_widens_the_margin_by_the_size_of_the_cohort(norm, lenient, crowd, people):
+    larger = norm.enroll(replace(crowd, models=1).trials(people=people, repeats=1, genuine=0))
+    cuts, raw = lenient.lookup.rule.cuts["cohort"], lenient.extend(larger).raw.sel(model="zed0")
+    margin = np.hypot(cuts.value - cuts.band.median, cuts.cohort_error / np.sqrt(people))
+    assert larger.normalize(raw.item(), "zed0") == pytest.approx(cuts.band.median + margin)
+
+
+def test_a_cohort_that_costs_more_than_it_gains_only_caps_a_models_fmr(norm, dev, monkeypatch):
+    monkeypatch.setattr("bayesnorm.thresholds.standings.cohort_error", lambda *_: 50.0)
+    threshold = norm.threshold(0.05)
+    assert "cohort scores alone are served as if they brought nothing" in repr(threshold)
+    assert threshold.fnmr_by_standing["estimate"].max() < 0.2
+
+    cohort = dev.query("model == 'user07' and label == 'impostor'")
+    lamb = cohort.assign(model="lamb", score=cohort["score"] + 6)
+    table = threshold.extend(norm.enroll(pd.concat([cohort.assign(model="plain"), lamb]))).table
+    assert table.loc["plain", "standing"] == "cohort"
+    assert table.loc["plain", "threshold"] == threshold.lookup.for_unknown[-1]
+    assert (lamb["score"] >= table.loc["lamb", "threshold"]).mean() < 0.3
+
+
+def test_false_matches_that_the_cap_rejects_cost_later_users_nothing():
+    """A few models would take most of the false matches, were it not for their caps."""
+    random, (model, person) = np.random.default_rng(0), np.indices((100, 300)).reshape(2, -1)
+    residual = random.normal(size=len(model))
+    frame = bn.read_scores({"model": model, "probe_subject": -1 - person, "score": residual})
+    trials = Evidence.of(frame, residual + 2.5 * (model < 3), residual)
+    later, aim = StandingTrials(ENROLLED, None, trials), Aim("fmr", 0.002, 0.95)
+    uncapped, capped = (
+        later.cuts(aim, Safeguards(Axis()), cap, 0.0) for cap in (None, ndtri(0.98))
+    )
+    true_fmr = 0.97 * ndtr(-capped.value) + 0.03 * min(ndtr(2.5 - capped.value), 0.02)
+    assert 0.0005 < true_fmr <= 0.002
+    assert capped.value < uncapped.value - 0.3
+
+
+def test_users_who_bring_a_cohort_to_a_fused_fit_are_not_taken_for_a_shift(fused, decision):
+    later = TwoSystems(models=150, seed=2)
+    cohort, logins = (
+        bn.cohort.attach(trials.assign(model="new" + trials["model"].astype(str)), cohort_models=x)
+        for trials, x in (later.trials(people=50, repeats=1, genuine=4, batch=n) for n in (2, 3))
+    )
+    wider = decision.extend(fused.enroll(cohort[cohort["label"] == "impostor"]))
+    check = wider.check(logins)
+    assert (check.shifted, check.alert) == ((), False)
+    fallen = {
+        name: logins[name] - logins[name].std() * (logins["label"] == "genuine") for name in SYSTEMS
+    }
+    assert wider.check(logins.assign(**fallen)).shifted == ("genuine",)
 
 
 def test_a_few_thin_users_do_not_hold_up_the_rest(norm, lenient, enrolment):

@@ -5,6 +5,7 @@ import pytest
 
 import bayesnorm as bn
 from bayesnorm.cli import main
+from bayesnorm.errors import UnknownModelError
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
@@ -83,8 +84,31 @@ def test_an_unlabelled_log_with_new_users(threshold, evaluation, tmp_path, capsy
     )
 
     threshold.save(tmp_path / "t.nc")
-    log.assign(score=log["score"] - 2).to_csv(tmp_path / "log.csv", index=False)
+    log.assign(score=log["score"] - 3).to_csv(tmp_path / "log.csv", index=False)
     assert (
-        main(f"threshold {tmp_path}/t.nc --check {tmp_path}/log.csv --unknown average".split()) == 0
+        main(f"threshold {tmp_path}/t.nc --check {tmp_path}/log.csv --unknown average".split()) == 3
     )
     assert "shifted towards rejection" in capsys.readouterr().out
+
+
+def test_rejections_clearly_above_the_stated_fnmr_give_an_alert(threshold, evaluation):
+    log = evaluation[evaluation["label"] == "genuine"][["model", "score"]]
+    assert not threshold.check(log).alert
+    check = threshold.check(log.assign(score=log["score"] - 3))
+    assert check.rejected.lower > threshold.fnmr.upper
+    assert (check.alert, check.rejects_too_many, check.verdict) == (True, True, "inconclusive")
+    assert "too many are rejected" in repr(check)
+
+
+def test_deleted_users_rows_are_set_aside_and_counted(norm, threshold, evaluation, tmp_path):
+    smaller, gone = threshold.extend(norm.drop("user07")), evaluation["model"] == "user07"
+    check = smaller.check(evaluation)
+    assert (check.set_aside, check.fmr) == (gone.sum(), smaller.check(evaluation[~gone]).fmr)
+    assert f"{gone.sum()} rows were set aside" in check.findings[-1]
+    assert smaller.check(evaluation, unknown="average").set_aside == 0
+    with pytest.raises(UnknownModelError):
+        smaller.check(evaluation, unknown="error")
+
+    smaller.save(tmp_path / "t.nc")
+    evaluation.to_csv(tmp_path / "log.csv", index=False)
+    assert main(f"threshold {tmp_path}/t.nc --check {tmp_path}/log.csv".split()) == 0
