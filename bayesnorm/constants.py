@@ -256,6 +256,36 @@ LATER_STAGE = 0.29
 # Two lengths within this factor are one password's.
 LIKE_LENGTH = 1.25
 
+# --- The verifier ---
+
+# Pairs are compared with the variances within a person raised to minus these powers: not whitened,
+# halfway and fully. The cohort is met halfway.
+WHITENING = (0.0, 0.5, 1.0)
+# A larger cohort makes a login slower, and hardly better.
+VERIFIER_COHORT = 256
+# The cohort's scores count from this many deviations above their mean, which is about a third.
+COHORT_TAIL = 0.43
+# A sample is usual unless it lies beyond all held-out ones by this share of their range.
+USUAL_MARGIN = 0.5
+# People are dealt into so many folds. Each pair of folds is replayed with what the others teach.
+VERIFIER_FOLDS = 6
+# A replayed template meets at most this many logins, and this share of them brings an intruder too.
+REPLAYED_LOGINS, INTRUSIONS = 15, 0.1
+# At most this many people are replayed, which bounds the time of a fit.
+REPLAYED_PEOPLE = 3000
+# Enough impostor trials are replayed to expect this many false matches, within these limits.
+REPLAYED_ERRORS, REPLAYED_TRIALS = 400, (60_000, 2_000_000)
+# A template counts at most so many samples. It then forgets old ones, and so follows its owner.
+TEMPLATE_CAPACITY = 16
+# The prior of each standardised feature's weight, against which a person weighs so many logins.
+FEATURE_PRIOR, LOGINS_PER_PERSON = (0, 0.3, None, 1000), 20
+# The weights are learned from at most this many attempts of a class.
+WEIGHED_ATTEMPTS = 10_000
+# Scores are scaled so that these impostor quantiles are 0 and 1, which makes all folds alike.
+SCORE_QUANTILES = (0.5, 0.99)
+# Of the logins that only an adapted template accepts, this share is given up to bound poisoning.
+FORGONE_LOGINS = 0.05
+
 
 def recorded() -> dict[str, Any]:
     """The constants by name, in JSON's types."""

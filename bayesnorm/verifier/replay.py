@@ -1,0 +1,149 @@
+"""A login service's life, replayed on recorded samples: enrolments, logins and intrusions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Flags, Floats, Integers
+from bayesnorm.constants import INTRUSIONS, REPLAYED_LOGINS
+from bayesnorm.embeddings.samples import Samples
+from bayesnorm.verifier.space import Space
+from bayesnorm.verifier.template import absorbed
+
+
+class Life(NamedTuple):
+    """The rows of the samples that one template is enrolled with, and of its owner's logins."""
+
+    enrolment: Integers
+    logins: Integers
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """Replayed trials.
+
+    Attributes
+    ----------
+    life, owner, probe
+        The template's number, and the rows of its first enrolled sample and of the probe.
+    count
+        How many samples the template counted then.
+    features
+        Against the enrolment, and against the template as it was then.
+    """
+
+    life: Integers
+    owner: Integers
+    probe: Integers
+    count: Integers
+    features: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(x, f.name) for x in parts]) for f in fields(cls)))
+
+    def take(self, rows: Integers | Flags) -> Self:
+        return type(self)(*(getattr(self, item.name)[rows] for item in fields(self)))
+
+    def table(self, samples: Samples, score: Floats, by: Sequence[str], name: str) -> pd.DataFrame:
+        """The trials as FCDT takes them, with samples for frames. People are numbered, as `name`s.
+
+        A column of `by` that never varies within a person describes the owner, and else the probe.
+        """
+        person, columns = samples.people("A replay").codes, samples.columns
+        genuine = person[self.owner] == person[self.probe]
+
+        def ids(numbers: Integers, prefix: str) -> pd.Categorical:
+            return pd.Categorical(numbers).rename_categories(f"{prefix} {{}}".format)
+
+        table = {
+            "model": ids(self.life, f"{name}'s template"),
+            "model_subject": ids(person[self.owner], name),
+            "probe_subject": ids(person[self.probe], name),
+            "label": pd.Categorical.from_codes(genuine.astype(int), ["impostor", "genuine"]),
+            "score": score,
+            "password_length": 1.0,
+            "training_frames": self.count.astype(float),
+        }
+        for column in by:
+            of_owner = columns[column].groupby(person).nunique().max() <= 1
+            table[column] = columns[column].array[self.owner if of_owner else self.probe]
+        if "session" not in columns:
+            return pd.DataFrame(table)
+        # Logins of the enrolment's own session are too easy, if their owner has any others.
+        table["session"] = columns["session"].array[self.probe]
+        session = pd.factorize(columns["session"])[0]
+        later = session[self.owner] != session[self.probe]
+        has_later = np.isin(self.life, self.life[genuine & later])
+        return pd.DataFrame(table)[~genuine | later | ~has_later].reset_index(drop=True)
+
+
+def histories(samples: Samples) -> list[Integers]:
+    """The rows of each person's usable samples in their order, thinned evenly if they are many."""
+    rows = np.flatnonzero(~np.isnan(samples.vectors).any(axis=1))
+    own = pd.Series(rows).groupby(samples.people("A replay").codes[rows]).indices.values()
+    return [
+        rows[x[np.linspace(0, len(x) - 1, min(len(x), REPLAYED_LOGINS + 1)).astype(int)]]
+        for x in own
+    ]
+
+
+def replay(
+    space: Space,
+    samples: Samples,
+    lives: Sequence[Life],
+    impostors: Integers,
+    *,
+    each: int,
+    capacity: int,
+    accepts: Callable[[Attempts], Flags] | None,
+    random: np.random.Generator,
+) -> Attempts:
+    """The owners' logins, and the attempts of `each` of the `impostors` on every new template.
+
+    A template learns from what it `accepts`, and now and then that is offered an impostor's sample.
+    With None, it learns from all its owner's logins and from nothing else.
+    """
+    vectors, person = samples.vectors, samples.people("A replay").codes
+    used = np.unique(np.concatenate([impostors, *(life.logins for life in lives)]))
+    probes = space.points(vectors[used], np.ones(len(used), int))
+    owner = np.array([life.enrolment[0] for life in lives])
+    count = np.array([len(life.enrolment) for life in lives])
+    mean = np.array([vectors[life.enrolment].mean(axis=0) for life in lives])
+    points = np.tile(space.points(mean, count), (2, 1))  # the enrolments, then the present states
+    impostors, each = random.permutation(impostors), min(each, len(impostors))
+
+    def attempts(life: Integers, probe: Integers) -> Attempts:
+        rows = (life[:, None] + [0, len(lives)]).ravel()
+        features = space.features(points, probes, rows, used.searchsorted(probe).repeat(2))
+        paired = features.reshape(len(life), 2, features.shape[1])
+        return Attempts(life, owner[life], probe, count[life], paired)
+
+    def attacks(life: Integers, number: int) -> Attempts:
+        drawn = random.integers(len(impostors), size=(len(life), 1)) + np.arange(number)
+        life, probe = life.repeat(number), impostors[drawn.ravel() % len(impostors)]
+        others = person[owner[life]] != person[probe]
+        return attempts(life[others], probe[others])
+
+    def learn(offered: Attempts) -> Integers:
+        taken = offered.take(accepts(offered)) if accepts else offered
+        life, sample = taken.life, vectors[taken.probe]
+        mean[life], count[life] = absorbed(mean[life], count[life], sample, capacity)
+        points[len(lives) + life] = space.points(mean[life], count[life])
+        return life
+
+    def steps() -> Iterator[Attempts]:
+        yield attacks(np.arange(len(lives)), each)
+        for step in range(max(len(life.logins) for life in lives)):
+            active = np.flatnonzero([step < len(life.logins) for life in lives])
+            yield (logins := attempts(active, np.array([lives[x].logins[step] for x in active])))
+            changed = learn(logins)
+            if accepts:
+                intruded = active[random.random(len(active)) < INTRUSIONS]
+                changed = np.union1d(changed, learn(attacks(intruded, 1)))
+            yield attacks(changed, each)
+
+    return Attempts.joined([*steps()])

@@ -1,0 +1,160 @@
+"""The space in which embeddings are compared, learned from people. models/verifier.md defines it.
+
+No one amount of whitening suits every matcher, so a pair is compared under three. All of them only
+scale the axes of the covariance within a person, so one product with a matrix serves them all.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Floats, Integers
+from bayesnorm.constants import COHORT_TAIL, USUAL_MARGIN, VERIFIER_COHORT, WHITENING
+from bayesnorm.embeddings.similarity import blocks
+from bayesnorm.jit import summing_jit
+
+# A point is a vector's coordinates, followed by these. The first four show if it is usual.
+_LENGTHS, _ALONG_MEAN, _COHORT_MEAN, _COHORT_SD, _COUNT = 0, 3, 4, 5, 6
+_JUDGED, _EXTRA = 4, 7
+# A pair's features: a cosine, a distance and the lengths under each whitening; and then these.
+COHORT_LEVEL, S_NORM, MATURITY = range(9, 12)
+FEATURES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Describes vectors as points, and pairs of points by their features.
+
+    Attributes
+    ----------
+    centre
+        The mean embedding.
+    matrix
+        Takes a centred vector to its coordinates, its component along the mean, and its products
+        with the cohort.
+    scales
+        By whitening, the weight of each coordinate in a product.
+    usual
+        The least and the greatest lengths and component along the mean that a sample may have.
+    """
+
+    centre: Floats
+    matrix: np.ndarray
+    scales: np.ndarray
+    usual: Floats
+
+    @classmethod
+    def learn(cls, vectors: np.ndarray, person: Integers, scatter: Floats) -> Self:
+        """`scatter` is what `within_scatter` gives for these samples, which are in random order."""
+        centre, size = vectors.mean(axis=0, dtype=float), vectors.shape[1]
+        variances, axes = np.linalg.eigh(scatter)
+        # The posterior mean under an isotropic prior that weighs as many samples as there are axes.
+        freedom, usual = len(person) - len(np.unique(person)), np.trace(scatter) / size or 1.0
+        variances = np.maximum(variances, 0) + usual * size / max(freedom, 1)
+        scales = (variances / variances.mean()) ** -np.array(WHITENING)[:, None]
+        turn = pd.Series(person).groupby(person).cumcount()  # so that few people repeat
+        cohort = (vectors[np.argsort(turn, kind="stable")[:VERIFIER_COHORT]] - centre) @ axes
+        cohort /= np.sqrt(cohort**2 @ scales[1] + 1e-300)[:, None]
+        along = centre / (np.linalg.norm(centre) or 1)
+        matrix = np.column_stack([axes, along, axes @ (cohort * scales[1]).T])
+        anything = np.tile([[-np.inf], [np.inf]], _JUDGED)
+        return cls(centre, matrix.astype(np.float32), scales.astype(np.float32), anything)
+
+    def judging(self, extremes: Floats) -> Self:
+        """The space that takes as usual what lies near these `extremes` of new people's samples."""
+        low, high = extremes.min(axis=0), extremes.max(axis=0)
+        margin = USUAL_MARGIN * (high - low)
+        return replace(self, usual=np.array([low - margin, high + margin], float))
+
+    def points(self, vectors: np.ndarray, counts: Integers) -> np.ndarray:
+        """A row for each mean of so many samples. It is NaN for one that is not usual."""
+        products = (vectors - self.centre).astype(np.float32) @ self.matrix
+        return _points(products, counts, self.scales, self.usual)
+
+    def features(
+        self, templates: np.ndarray, probes: np.ndarray, rows: Integers, others: Integers
+    ) -> Floats:
+        """The features of the points `templates[rows]` against `probes[others]`."""
+        return _features(templates, probes, rows, others, self.scales)
+
+    def extremes(self, points: np.ndarray) -> Floats:
+        """The least and greatest of the statistics by which these points are judged."""
+        judged = points[:, -_EXTRA:][:, :_JUDGED]
+        return np.array([np.nanmin(judged, axis=0), np.nanmax(judged, axis=0)])
+
+
+def within_scatter(vectors: np.ndarray, person: Integers) -> Floats:
+    """The sum of the outer products of the samples' departures from their person's mean."""
+    means = pd.DataFrame(vectors, copy=False).groupby(person).mean()
+    row, scatter = means.index.get_indexer(person), np.zeros((vectors.shape[1],) * 2)
+    for block in blocks(*vectors.shape):
+        departures = vectors[block] - means.to_numpy()[row[block]].astype(float)
+        scatter += departures.T @ departures
+    return scatter
+
+
+@summing_jit
+def _points(products: np.ndarray, counts: Integers, scales: np.ndarray, usual: Floats) -> np.ndarray:
+    size = scales.shape[1]
+    points = np.empty((len(products), size + _EXTRA), np.float32)
+    for i in range(len(products)):
+        own, extra, cohort = points[i, :size], points[i, size:], products[i, size + 1 :]
+        for k in range(size):
+            own[k] = products[i, k]
+        for j in range(len(scales)):
+            extra[_LENGTHS + j] = np.log(_product(own, own, scales[j])) / 2
+        extra[_ALONG_MEAN], extra[_COUNT] = products[i, size], counts[i]
+        mean, sd = _moments_above(cohort, np.float32(-np.inf))
+        top, spread = _moments_above(cohort, np.float32(mean + COHORT_TAIL * sd))
+        length = np.exp(extra[_LENGTHS + 1])
+        extra[_COHORT_MEAN], extra[_COHORT_SD] = top / length, max(spread, sd / 10) / length
+        for j in range(_JUDGED):
+            is_mean = counts[i] > 1 and j < _ALONG_MEAN  # which is shorter than a sample
+            if not (extra[j] <= usual[1, j] and (is_mean or extra[j] >= usual[0, j])):
+                points[i] = np.nan
+    return points
+
+
+@summing_jit
+def _moments_above(values: np.ndarray, level: float) -> tuple[float, float]:
+    """The mean and deviation of the values that reach `level`, or of none."""
+    count = total = squares = np.float32(0)
+    for k in range(len(values)):
+        counted = np.float32(values[k] >= level)
+        count += counted
+        total += counted * values[k]
+        squares += counted * values[k] * values[k]
+    if not count:
+        return level, 0.0
+    return total / count, np.sqrt(max(squares / count - (total / count) ** 2, 0))
+
+
+@summing_jit
+def _product(first: np.ndarray, second: np.ndarray, scale: np.ndarray) -> float:
+    total = np.float32(0)
+    for k in range(len(scale)):
+        total += first[k] * second[k] * scale[k]
+    return total
+
+
+@summing_jit
+def _features(
+    templates: np.ndarray, probes: np.ndarray, rows: Integers, others: Integers, scales: np.ndarray
+) -> Floats:
+    size, found = scales.shape[1], np.empty((len(rows), FEATURES))
+    for i in range(len(rows)):
+        template, probe, out = templates[rows[i]], probes[others[i]], found[i]
+        first, second = template[size:], probe[size:]
+        for j in range(len(scales)):
+            both, gap = first[j] + second[j], first[j] - second[j]
+            out[j] = cosine = _product(template, probe, scales[j]) * np.exp(-both)
+            # The floor keeps a sample that is compared with itself finite.
+            out[3 + j] = -both - np.log(2 * (np.cosh(gap) - cosine) + 1e-4)
+            out[6 + j] = both
+        out[COHORT_LEVEL] = first[_COHORT_MEAN] + second[_COHORT_MEAN]
+        out[S_NORM] = (out[1] - first[_COHORT_MEAN]) / first[_COHORT_SD]
+        out[S_NORM] += (out[1] - second[_COHORT_MEAN]) / second[_COHORT_SD]
+        out[MATURITY] = 1 - 1 / first[_COUNT]
+    return found
