@@ -24,11 +24,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayesnorm.metrics import Roc
+    from bayesnorm.thresholds.evidence import About
+    from bayesnorm.thresholds.rates import Rate
 
 FARS = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # the rates that the IJB face benchmarks quote
 SCALES = {"ln": "natural-log", "log10": "base-10 log", "plain": "plain"}
 NORMALIZED = "normalized"
-PROB = 0.95
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="give each group's error rates, at --threshold or else at the first --fmr overall",
     )
+    add("--attempts", type=int, help="also give FAR and FRR, for logins of so many tries")
+    add(
+        "--confidence",
+        type=options.rate,
+        default=0.95,
+        help="of each end of the intervals at a threshold, as in check (default: 0.95)",
+    )
+    add("--new-users", action="store_true", help="FMR's interval is for other users' models too")
     add("--intervals", action="store_true", help="add a 95%% interval for the EER, by person")
     add(
         "--assume-independent",
@@ -89,17 +98,16 @@ def run(arguments: argparse.Namespace) -> None:
         result, lines = {"judged": arguments.score or "score", **raw}, []
     lines.append(as_text(columns))
 
-    if arguments.threshold is not None or arguments.by or arguments.intervals:
+    at_threshold = arguments.threshold is not None or arguments.by or arguments.attempts is not None
+    if at_threshold or arguments.intervals:
         from bayesnorm.metrics.scores import bounded
 
         trials["score"] = bounded(name, trials["score"])
-    if arguments.threshold is not None or arguments.by:
+    if at_threshold:
         threshold = arguments.threshold
         if threshold is None:
             threshold = _threshold_at_first_fmr(result, distance)
-            lines.append(
-                f"The threshold is the one at {100 * arguments.fmr[0]:g}% FMR over all groups."
-            )
+            lines.append(f"The threshold is the one at {100 * arguments.fmr[0]:g}% FMR overall.")
         found, text = _at_threshold(trials, column, threshold, distance, arguments)
         result |= found
         lines.append(text)
@@ -115,7 +123,7 @@ def _threshold_at_first_fmr(result: dict[str, Any], distance: bool) -> float:
     fmr, fnmr = next(iter(result["fnmr_at_fmr"].items()))
     if fnmr is None:
         raise InputError(
-            f"There are too few impostor scores for an FMR of {100 * fmr:g}%. Give --by a "
+            f"There are too few impostor scores for an FMR of {100 * fmr:g}%. Give a "
             "--threshold, or a higher --fmr."
         )
     if distance:
@@ -134,35 +142,54 @@ def _at_threshold(
 
     A rate gets an interval only if its people are known, or assumed to be independent.
     """
+    from bayesnorm.arguments import as_confidence, whole
     from bayesnorm.metrics.roc import as_threshold
-    from bayesnorm.thresholds.evidence import LABEL_OF, Evidence
+    from bayesnorm.thresholds.evidence import LABEL_OF, transactions
     from bayesnorm.thresholds.groups import GroupRates, as_columns, group_labels, split
+    from bayesnorm.thresholds.margins import at_threshold
     from bayesnorm.thresholds.rates import percent
 
-    sign, independent = -1 if distance else 1, arguments.assume_independent
-    cut = sign * float(as_threshold(threshold))
-    evidence = Evidence.of(trials, sign * trials[column].to_numpy())
-    known = {"fmr": evidence.people_known, "fnmr": (evidence.owner != evidence.owner[0]).any()}
-    counting = evidence.assuming(assume_independent=True)  # counts need no knowledge of people
-    rates: dict[str, Any] = {"threshold": threshold}
+    prob, independent = 2 * as_confidence(arguments.confidence) - 1, arguments.assume_independent
+    cut = float(as_threshold(threshold))
+    margins = at_threshold(trials, trials[column].to_numpy(), cut, distance=distance).assuming(
+        assume_independent=independent, models_sampled=arguments.new_users
+    )
+    known = {"fmr": margins.people_known, "fnmr": (margins.owner != margins.owner[0]).any()}
+    counting = margins.assuming(assume_independent=True)  # counts need no knowledge of people
+    found: dict[str, Any] = {"threshold": threshold}
     lines = [f"At threshold {threshold:g}:"]
-    for about, errors in zip(LABEL_OF, ("false_matches", "false_non_matches"), strict=True):
-        rate, has_interval = counting.rate(cut, about, PROB), independent or known[about]
-        rates |= {about: rate.estimate, errors: rate.errors}
-        rates[f"{about}_interval"] = rate.to_dict() if has_interval else None
+
+    def add(name: str, title: str, about: "About", rate: "Rate") -> None:
+        has_interval = independent or known[about]
+        found[name] = rate.estimate
+        found[f"{name}_interval"] = rate.to_dict() if has_interval else None
         text = f"{rate}, from {rate.units:,} {rate.unit}"
         if not has_interval:
             text = (
                 f"{percent(rate.estimate)} ({rate.errors:,}/{rate.trials:,}); an interval needs "
                 "people's ids, or --assume-independent"
             )
-        lines.append(f"  {about.upper()} {text}")
-    result = {"at_threshold": rates | {"hter": (rates["fmr"] + rates["fnmr"]) / 2}}
+        lines.append(f"  {title} {text}")
+
+    for about, errors in zip(LABEL_OF, ("false_matches", "false_non_matches"), strict=True):
+        add(about, about.upper(), about, rate := counting.rate(0, about, prob))
+        found[errors] = rate.errors
+    found["hter"] = (found["fmr"] + found["fnmr"]) / 2
+    if arguments.attempts is not None:
+        found["attempts"] = attempts = whole("attempts", arguments.attempts, least=1)
+        logins = transactions(counting.failures_rejected(), attempts)
+        for about, name in zip(LABEL_OF, ("far", "frr"), strict=True):
+            title = name.upper() + f" in {attempts} attempts" * (attempts > 1)
+            if logins.has(about):
+                add(name, title, about, logins.rate(0, about, prob))
+            else:
+                found |= {name: None, f"{name}_interval": None}
+                lines.append(f"  {title} is unknown: too few named people tried that often")
+    result = {"at_threshold": found}
     if by := as_columns(arguments.by):
-        parts = split(evidence.assuming(assume_independent=independent), group_labels(trials, by))
-        groups = GroupRates.of(parts, by, cut, PROB)
+        groups = GroupRates.of(split(margins, group_labels(trials, by)), by, 0, prob)
         result["groups"] = groups.to_dict()
-        lines += ["", f"By group, with {PROB:.0%} intervals:", repr(groups)]
+        lines += ["", "By group:", repr(groups)]
     return result, "\n".join(lines)
 
 
@@ -179,7 +206,7 @@ def _eer_intervals(
             "eer", trials, column, baseline_distance=arguments.distance, **shared
         )
     lines = [
-        f"{title}: {one.estimate:.2%}, 95% interval {one.low:.2%} to {one.high:.2%}, "
+        f"{title}: {one.estimate:.2%}, {one.prob:.0%} interval {one.low:.2%} to {one.high:.2%}, "
         f"from {one.unit}"
         for title, one in zip(("EER", "EER minus raw EER"), found.values(), strict=False)
     ]

@@ -1,4 +1,4 @@
-"""Error rates, costs and curves, with intervals that resample people."""
+"""Error rates, costs and curves, with intervals by person."""
 
 from bayesnorm.metrics.curves import bayes_error, det, epc, pooled_det, pooled_epc
 from bayesnorm.metrics.intervals import Interval, det_band, difference, interval, per_model

@@ -1,16 +1,19 @@
 """Intervals that take the person, not the trial, as the unit of evidence.
 
-They come from a Bayesian bootstrap, in which each draw gives every person an exponential weight. A
-model's owner is the person who enrolled it. A genuine trial takes the owner's weight, and an
-impostor trial the product of the owner's and the impostor's, so a person in both roles has one
-weight. Scores are sorted once, and a draw costs one cumulative sum.
+An error rate at a fixed cut gets the interval of `Evidence.rate`, as in a threshold's check.
+
+Every other figure gets that of a Bayesian bootstrap, in which each draw gives every person an
+exponential weight. A model's owner is the person who enrolled it. A genuine trial takes the owner's
+weight, and an impostor trial the product of the owner's and the impostor's, so a person in both
+roles has one weight. Scores are sorted once, and a draw costs one cumulative sum.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import signature
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,17 +21,25 @@ from numpy.typing import ArrayLike
 
 from bayesnorm.arguments import Floats, Integers, fraction, positive
 from bayesnorm.errors import InputError
-from bayesnorm.metrics.roc import Roc, as_threshold
+from bayesnorm.metrics.roc import Roc, as_threshold, cost_weights
 from bayesnorm.metrics.scores import by_class, natural_logs
 from bayesnorm.trials import as_ids, check_direction, is_genuine
 from bayesnorm.trials.columns import ratio_scale, score_column
 from bayesnorm.trials.ids import ONLY_MODEL
 from bayesnorm.trials.reading import with_scores
 
-# These metrics are weighted means of FMR and FNMR, with this weight on FMR.
-FMR_SHARE = {"fmr": 1, "fnmr": 0, "fnmr_at_fmr": 0, "hter": 0.5, "eer": 0.5, "rocch_eer": 0.5}
-METRICS = (*FMR_SHARE, "wer", "cllr", "min_cllr", "dcf", "min_dcf")
+if TYPE_CHECKING:
+    from bayesnorm.thresholds.evidence import About, Evidence
+
+AT_FIXED_CUT = ("fmr", "fnmr", "hter", "wer", "dcf")
+METRICS = (*AT_FIXED_CUT, "eer", "rocch_eer", "fnmr_at_fmr", "cllr", "min_cllr", "min_dcf")
+RATE_PROB = 0.9  # each end has a threshold's default confidence of 95%, as in its check
+BOOTSTRAP_PROB = 0.95
 FEWEST_PEOPLE = 5
+_COUNTS: "dict[About, tuple[str, str]]" = {
+    "fmr": ("n_impostor", "false_matches"),
+    "fnmr": ("n_genuine", "false_non_matches"),
+}
 
 
 @dataclass(frozen=True)
@@ -111,16 +122,12 @@ class PeopleBootstrap:
         second = np.where(genuine, self._people, claimant)
         pairs, pair = np.unique(owner * (self._people + 1) + second, return_inverse=True)
         self._first, self._second = np.divmod(pairs, self._people + 1)
+        self._owners = len(np.unique(owner[genuine]))
         self.rocs, self._ranked = [], []
         for scores, distance in zip(scorings, distances, strict=True):
             self.rocs.append(Roc(**by_class(trials, scores), distance=distance))
             order = np.argsort(-scores if distance else scores)[: np.isfinite(scores).sum()]
             self._ranked.append((pair[order[genuine[order]]], pair[order[~genuine[order]]]))
-
-    def pairs(self) -> tuple[int, int]:
-        """The numbers of owners with genuine trials, and of distinct owner-impostor pairs."""
-        genuine, impostor = self._ranked[0]
-        return len(np.unique(genuine)), len(np.unique(impostor))
 
     def draw(self, statistic: Callable[[Roc], ArrayLike], draws: int, seed: int) -> Floats:
         """`statistic` under each reweighting, with shape (draws, scorings, ...)."""
@@ -135,6 +142,37 @@ class PeopleBootstrap:
                 ]
             )
         return np.array(values)
+
+    def interval(
+        self, statistic: Callable[[Roc], Any], prob: float, draws: int, seed: int
+    ) -> tuple[Any, Any, Any]:
+        """A `statistic` of errors on the first scoring, and the two ends of its interval.
+
+        Reweighting shows only the errors that were seen. So the upper end allows for one more of
+        each kind, as the exact binomial bound does. With no error at all, nothing shows how alike
+        one person's trials are, so that one counts for all of an owner's.
+        """
+        roc = self.rocs[0]
+        estimate, found = statistic(roc), self.draw(statistic, draws, seed)[:, 0]
+        unseen = np.maximum(statistic(_with_two_errors(roc)) - estimate, 0)
+        unseen = unseen * np.where(estimate == 0, roc.genuine.total / self._owners, 1)
+        weight = np.random.default_rng([seed, 1]).standard_exponential(len(found))
+        low, _ = _spread_around(estimate, found, prob)
+        # A threshold chosen in hindsight flatters the sample about as much as it does the draws.
+        centre = estimate + np.maximum(estimate - found.mean(axis=0), 0) + unseen
+        _, high = _spread_around(centre, found + np.multiply.outer(weight, unseen), prob)
+        return estimate, np.maximum(low, 0), high
+
+
+def _with_two_errors(roc: Roc) -> Roc:
+    """With one more trial of each class, whose score is the other class's median."""
+    genuine, impostor = roc.genuine.scores, roc.impostor.scores
+    return Roc(
+        genuine=roc.sign * np.append(genuine, impostor[len(impostor) // 2]),
+        impostor=roc.sign * np.append(impostor, genuine[len(genuine) // 2]),
+        distance=roc.sign < 0,
+        check=False,
+    )
 
 
 def _people(trials: pd.DataFrame, scores: Floats) -> tuple[Integers, Integers, str]:
@@ -161,14 +199,18 @@ def interval(
     trials: Any,
     scores: str | ArrayLike = "score",
     *,
-    prob: float = 0.95,
+    prob: float | None = None,
     draws: int = 1000,
     seed: int = 0,
     distance: bool = False,
     assume_independent: bool = False,
+    new_users: bool = False,
     **settings: float,
 ) -> Interval:
     """A metric, and where it would lie for other people of the same population.
+
+    At a fixed threshold, FMR and FNMR get the intervals that `Threshold.check` gives them, and
+    HTER, WER and DCF combine those two. The other metrics resample owners and impostors.
 
     Parameters
     ----------
@@ -178,20 +220,34 @@ def interval(
         Labelled trials, with `probe_subject`.
     scores : str or array_like
         The column to judge, or one score per trial. A Series or DataArray is aligned by label.
+    prob : float
+        By default 0.9 at a fixed threshold, as in a check, and otherwise 0.95.
     assume_independent : bool
         Without `probe_subject`, take each impostor trial as a different person's.
+    new_users : bool
+        At a fixed threshold, the FMR is that of other users' models too, and not of these alone.
     **settings
         The metric's own arguments, such as `threshold=` or `fmr=`.
     """
     name, statistic = _statistic(metric, settings)
-    trials, scorings = _read_scorings(name, trials, scores)
-    people = PeopleBootstrap(trials, scorings, [distance], assume_independent)
-    estimate = float(statistic(people.rocs[0]))
-    low, high = _spread_around(estimate, people.draw(statistic, draws, seed)[:, 0], prob)
-    share = settings.get("alpha", FMR_SHARE.get(name))
-    if share is not None:
-        low, high = _at_least_binomial(estimate, low, high, share, people, prob)
-    return Interval(estimate, max(float(low), 0.0), float(high), prob, people.unit)
+    trials, (values,) = _read_scorings(name, trials, scores)
+    fixed = name in AT_FIXED_CUT
+    prob = (RATE_PROB if fixed else BOOTSTRAP_PROB) if prob is None else fraction("prob", prob)
+    if fixed:
+        roc = Roc(**by_class(trials, values), distance=distance)
+        threshold, weights = _cut_and_weights(name, roc, settings)
+        margins = _margins(trials, values, threshold, distance, assume_independent, new_users)
+        if _has_no_owners(trials):
+            margins.require_people()
+        return _sum_of_rates(float(statistic(roc)), margins, weights, prob)
+
+    people = PeopleBootstrap(trials, [values], [distance], assume_independent)
+    estimate, low, high = map(float, people.interval(statistic, prob, draws, seed))
+    if name == "min_dcf":  # it can turn on rare false matches, by impostors who were not sampled
+        threshold, weights = _cut_and_weights(name, people.rocs[0], settings)
+        margins = _margins(trials, values, threshold, distance, assume_independent, True)
+        high = max(high, _sum_of_rates(estimate, margins, weights, prob).high)
+    return Interval(estimate, low, high if name == "cllr" else min(high, 1.0), prob, people.unit)
 
 
 def difference(
@@ -200,7 +256,7 @@ def difference(
     scores: str | ArrayLike,
     *,
     baseline: str | ArrayLike = "score",
-    prob: float = 0.95,
+    prob: float = BOOTSTRAP_PROB,
     draws: int = 1000,
     seed: int = 0,
     distance: bool = False,
@@ -226,7 +282,7 @@ def det_band(
     trials: Any,
     scores: str | ArrayLike = "score",
     *,
-    prob: float = 0.95,
+    prob: float = BOOTSTRAP_PROB,
     draws: int = 500,
     seed: int = 0,
     distance: bool = False,
@@ -243,10 +299,8 @@ def det_band(
     def curve(roc: Roc) -> Floats:
         return roc.genuine.below(roc.impostor.threshold_for(fmr)) / roc.genuine.total
 
-    fnmr = curve(people.rocs[0])
-    low, high = _spread_around(fnmr, people.draw(curve, draws, seed)[:, 0], prob)
-    low, high = _at_least_binomial(fnmr, low, high, 0, people, prob)
-    band = pd.DataFrame({"fmr": fmr, "fnmr": fnmr, "low": low, "high": high})
+    fnmr, low, high = people.interval(curve, prob, draws, seed)
+    band = pd.DataFrame({"fmr": fmr, "fnmr": fnmr, "low": low, "high": np.minimum(high, 1)})
     band.attrs["unit"] = people.unit
     return band
 
@@ -256,12 +310,14 @@ def per_model(
     scores: str | ArrayLike = "score",
     *,
     threshold: float,
-    prob: float = 0.9,
+    prob: float = RATE_PROB,
     distance: bool = False,
 ) -> pd.DataFrame:
-    """Each model's errors at `threshold`, judged alone, with exact binomial intervals.
+    """Each model's errors at `threshold`, judged alone, with intervals.
 
-    The evidence is trials taken as independent: 0 errors in 4 is an interval from 0 to 52.7%.
+    The evidence for FMR is the people who tried the model, if `probe_subject` names them.
+    Otherwise, and for FNMR, it is trials taken as independent: 0 errors in 4 is an interval from 0
+    to 52.7%.
 
     Returns
     -------
@@ -272,20 +328,78 @@ def per_model(
     trials, (values,) = with_scores(trials, scores)
     if isinstance(scores, str) and scores == "score":
         check_direction(trials, distance=distance)
-    genuine, models = is_genuine(trials), trials["model"].cat
-    cut = as_threshold(threshold)
-    wrong = (values <= cut if distance else values >= cut) != genuine
+    fraction("prob", prob)
+    margins, models = (
+        _margins(trials, values, threshold, distance, True, False),
+        trials["model"].cat,
+    )
+    # A model has one owner, so its FNMR can rest only on that person's trials.
+    person = margins.person * ~margins.genuine
+    parts = replace(margins, person=person).by(models.codes)
     table = pd.DataFrame(index=models.categories.rename("model"))
-    for rows, count, errors, rate in (
-        (~genuine & ~np.isnan(values), "n_impostor", "false_matches", "fmr"),
-        (genuine & ~np.isnan(values), "n_genuine", "false_non_matches", "fnmr"),
-    ):
-        table[count] = np.bincount(models.codes[rows], minlength=len(table))
-        table[errors] = np.bincount(models.codes[rows & wrong], minlength=len(table))
-        table[rate] = table[errors] / table[count]
-        table[f"{rate}_low"], table[f"{rate}_high"] = _binomial(table[errors], table[count], prob)
-    table.attrs["unit"] = "trials assumed independent"
+    for about, (count, errors) in _COUNTS.items():
+        found = np.tile([0.0, 0.0, 0.0, 1.0], (len(table), 1))
+        for row, part in parts.items():
+            if part.has(about):
+                rate = part.rate(0, about, prob)
+                found[row] = rate.trials, rate.errors, rate.lower, rate.upper
+        table[[count, errors]] = found[:, :2].astype(int)
+        table[about] = table[errors] / table[count]
+        table[[f"{about}_low", f"{about}_high"]] = found[:, 2:]
+    named = "people for FMR, and for FNMR " * margins.people_known
+    table.attrs["unit"] = f"{named}trials assumed independent"
     return table
+
+
+def _margins(
+    trials: pd.DataFrame,
+    scores: Floats,
+    threshold: float,
+    distance: bool,
+    assume_independent: bool,
+    new_users: bool,
+) -> "Evidence":
+    from bayesnorm.thresholds.margins import at_threshold  # loads xarray and SciPy
+
+    if (cut := as_threshold(threshold)).ndim:
+        raise InputError(f"threshold must be one number, not {threshold!r}.")
+    margins = at_threshold(trials, scores, float(cut), distance=distance)
+    return margins.assuming(assume_independent=assume_independent, models_sampled=new_users)
+
+
+def _cut_and_weights(
+    name: str, roc: Roc, settings: dict[str, float]
+) -> "tuple[float, dict[About, float]]":
+    """The threshold at which a metric is a weighted sum of FMR and FNMR, and the two weights."""
+    if name in ("dcf", "min_dcf"):
+        miss, false_alarm = cost_weights(**settings)
+        bayes = roc.sign * math.log(false_alarm / miss)
+        threshold = bayes if name == "dcf" else roc.min_dcf_threshold(**settings)
+        return threshold, {"fmr": false_alarm, "fnmr": miss}
+    alpha = settings["alpha"] if name == "wer" else {"fmr": 1, "fnmr": 0, "hter": 0.5}[name]
+    return settings["threshold"], {"fmr": alpha, "fnmr": 1 - alpha}
+
+
+def _sum_of_rates(
+    estimate: float, margins: "Evidence", weights: "dict[About, float]", prob: float
+) -> Interval:
+    """The interval around the `estimate` of a weighted sum of FMR and FNMR.
+
+    On each side, the rates' distances to their own bounds add in quadrature, which is the method of
+    variance estimates recovery (MOVER). One rate alone keeps its interval.
+    """
+    below, above, units = 0.0, 0.0, {}
+    for about, weight in weights.items():
+        if weight:
+            rate = margins.rate(0, about, prob)
+            below = math.hypot(below, weight * (rate.estimate - rate.lower))
+            above = math.hypot(above, weight * (rate.upper - rate.estimate))
+            assumed = " assumed independent" * (rate.unit == "trials")
+            units[about] = f"{rate.units:,} {rate.unit}{assumed}"
+    named = (unit + f" for {about.upper()}" * (len(units) > 1) for about, unit in units.items())
+    return Interval(
+        estimate, max(estimate - below, 0), estimate + above, prob, ", and ".join(named)
+    )
 
 
 def _read_scorings(
@@ -311,34 +425,6 @@ def _spread_around(estimate: ArrayLike, draws: Floats, prob: float) -> Floats:
     """
     tail = (1 - fraction("prob", prob)) / 2
     return np.quantile(draws - draws.mean(axis=0), [tail, 1 - tail], axis=0) + np.asarray(estimate)
-
-
-def _at_least_binomial(
-    rate: Any, low: Any, high: Any, fmr_share: float, people: PeopleBootstrap, prob: float
-) -> tuple[Any, Any]:
-    """Widen a rate's interval so that it contains the exact binomial one.
-
-    The bootstrap only reweights the errors that were seen, so it is too narrow when they are few.
-    With no error at all, nothing shows how alike one person's trials are, so they count as one.
-    """
-
-    def effective(genuine: float, impostor: float) -> float:
-        return 1 / (fmr_share**2 / impostor + (1 - fmr_share) ** 2 / genuine)
-
-    roc = people.rocs[0]
-    trials = effective(roc.genuine.total, roc.impostor.total)
-    count = np.where(rate == 0, effective(*people.pairs()), trials)
-    exact_low, exact_high = _binomial(rate * count, count, prob)
-    return np.clip(low, 0, exact_low), np.clip(high, exact_high, 1)
-
-
-def _binomial(errors: Any, count: Any, prob: float) -> tuple[Floats, Floats]:
-    """The Clopper-Pearson interval."""
-    from scipy.special import betaincinv
-
-    tail = (1 - fraction("prob", prob)) / 2
-    low = np.where(errors > 0, betaincinv(errors, count - errors + 1, tail), 0.0)
-    return low, np.where(errors < count, betaincinv(errors + 1, count - errors, 1 - tail), 1.0)
 
 
 def _statistic(metric: object, settings: dict[str, float]) -> tuple[str, Callable[[Roc], float]]:

@@ -163,19 +163,19 @@ class Roc:
         return self._midway_below(hull.lowest_accepted[::-1][best[..., ::-1].argmax(axis=-1)])
 
     def dcf(self, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:
-        miss, false_alarm = _cost_weights(p_target, c_miss, c_fa)
+        miss, false_alarm = cost_weights(p_target, c_miss, c_fa)
         threshold = self.sign * np.log(false_alarm / miss)
         return float(miss * self.fnmr(threshold) + false_alarm * self.fmr(threshold))
 
     def min_dcf(self, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:
-        miss, false_alarm = _cost_weights(p_target, c_miss, c_fa)
+        miss, false_alarm = cost_weights(p_target, c_miss, c_fa)
         _, fmr, fnmr = self.hull()
         return float((miss * fnmr + false_alarm * fmr).min())
 
     def min_dcf_threshold(
         self, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0
     ) -> float:
-        miss, false_alarm = _cost_weights(p_target, c_miss, c_fa)
+        miss, false_alarm = cost_weights(p_target, c_miss, c_fa)
         return float(self.wer_threshold(false_alarm / (miss + false_alarm)))
 
     def thresholds(self) -> Floats:
@@ -228,7 +228,9 @@ def as_threshold(threshold: ArrayLike) -> Floats:
     return values.astype(np.float64, copy=False)
 
 
-def _cost_weights(p_target: float, c_miss: float, c_fa: float) -> tuple[float, float]:
+def cost_weights(
+    p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0
+) -> tuple[float, float]:
     """The weights of FNMR and FMR in the DCF, scaled so that the smaller is 1."""
     prior = fraction("p_target", p_target)
     miss, false_alarm = prior * positive("c_miss", c_miss), (1 - prior) * positive("c_fa", c_fa)

@@ -196,8 +196,10 @@ class GroupRates:
         return [header, *([name, *map(cell, rates.values())] for name, rates in self.rates.items())]
 
     def _sentences(self) -> list[str]:
+        prob = next(x.prob for rates in self.rates.values() for x in rates.values() if x)
         return [
-            f"Disparity in {_TITLES[about]}: {found}." for about, found in self.disparity.items()
+            f"In brackets are {100 * prob:g}% intervals.",
+            *(f"Disparity in {_TITLES[about]}: {gap}." for about, gap in self.disparity.items()),
         ]
 
 

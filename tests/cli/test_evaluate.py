@@ -112,7 +112,7 @@ def test_a_thresholds_rates_have_exact_intervals_if_trials_are_independent(evalu
     flags = "--json", "--threshold", "45"
     assert evaluate(content, *flags)["at_threshold"]["fmr_interval"] is None
     result = evaluate(content, *flags, "--assume-independent", "--intervals")
-    exact = binomtest(5, 50).proportion_ci()
+    exact = binomtest(5, 50).proportion_ci(0.9)
     for name in ("fmr_interval", "fnmr_interval"):
         found = result["at_threshold"][name]
         assert (found["lower"], found["upper"]) == pytest.approx(tuple(exact), rel=0.02)

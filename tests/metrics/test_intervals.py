@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import binomtest, norm
 
 from bayesnorm import metrics
 from bayesnorm.errors import InputError
@@ -39,7 +39,8 @@ def test_repeating_trials_adds_no_evidence():
     once, often = (
         metrics.interval("cllr", t, draws=100) for t in (trials, pd.concat([trials] * 9))
     )
-    assert (often.low, often.high) == pytest.approx((once.low, once.high))
+    assert often.low == pytest.approx(once.low)
+    assert often.high == pytest.approx(once.high, rel=0.03)  # one more error weighs less
     assert once.unit == "40 people"
 
 
@@ -81,9 +82,35 @@ def test_a_distance_and_its_mirror_image_do_not_differ():
 
 
 def test_no_errors_is_an_interval_and_counts_each_person_once():
-    found = metrics.interval("fnmr", population(0, gap=50), threshold=25, draws=20)
+    found = metrics.interval("fnmr_at_fmr", population(0, gap=50), fmr=0.01)
     assert (found.estimate, found.low) == (0, 0)
-    assert found.high == pytest.approx(1 - 0.025 ** (1 / 40))
+    assert found.high == pytest.approx(1 - 0.025 ** (1 / 40), rel=0.15)
+    assert metrics.interval("min_cllr", population(0, gap=50), draws=20).high > 0.05
+
+
+def test_few_independent_errors_give_about_the_exact_binomial_bound():
+    scores = np.r_[np.linspace(-1, 1, 1000), [-2] * 3, np.linspace(2, 3, 197)]
+    trials = pd.DataFrame({"label": ["impostor"] * 1000 + ["genuine"] * 200, "score": scores})
+    found = metrics.interval("fnmr_at_fmr", trials, fmr=0.1, assume_independent=True)
+    exact = binomtest(3, 200).proportion_ci()
+    assert (found.low, found.high) == pytest.approx(tuple(exact), rel=0.15)
+    with pytest.raises(InputError, match="assume_independent"):
+        metrics.interval("fnmr", trials, threshold=0)
+
+
+def test_a_weighted_sum_of_rates_rests_on_their_two_intervals():
+    trials = population(0)
+    fmr, fnmr, hter = (metrics.interval(x, trials, threshold=0) for x in ("fmr", "fnmr", "hter"))
+    assert metrics.interval("wer", trials, threshold=0, alpha=1) == fmr
+    assert (fmr.low + fnmr.low) / 2 < hter.low < hter.high < (fmr.high + fnmr.high) / 2
+    dcf = metrics.interval("dcf", trials, p_target=0.5)
+    assert (dcf.low, dcf.high) == pytest.approx((2 * hter.low, 2 * hter.high))
+
+
+def test_one_impostor_who_repeats_is_no_evidence_about_a_model():
+    trials = population(0, people=6)
+    once, often = (metrics.per_model(t, threshold=1) for t in (trials, pd.concat([trials] * 20)))
+    assert (often["fmr_high"] > 0.7 * once["fmr_high"]).all()
 
 
 def test_no_errors_in_four_trials_of_one_model():
