@@ -12,6 +12,7 @@ from bayesnorm.reporting import sections
 from bayesnorm.thresholds.check import Check
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence
+from bayesnorm.thresholds.rates import percent
 
 _RATES = ("fmr", "fnmr", "far", "frr", "failure_to_acquire", "rejected")
 _WORST_FIRST = ("violated", "inconclusive", "held")
@@ -73,24 +74,47 @@ class Evaluation:
     def requirement(self, aim: Aim) -> dict[str, Any]:
         """Whether these trials show one rate to be within its target.
 
-        A login with no score is a rejection, so it counts against the target for FNMR.
+        A login with no score is a rejection, so it counts against the target for FNMR. Where the
+        overall rate does not explain the verdict, the `groups` at fault or a `reason` do.
         """
         row: dict[str, Any] = {"about": aim.about, "target": aim.target, "rate": None}
+        row |= {"verdict": "inconclusive", "groups": [], "reason": None}
         margins, check = self.margins, self.check
-        if not (margins and check and self.labelled and self.bounded and margins.has(aim.about)):
-            return row | {"verdict": "inconclusive"}
+        if not (margins and check):
+            return row | {"reason": "No threshold could be set."}
+        if not (self.labelled and margins.has(aim.about)):
+            return row | {"reason": f"No trial with a score is labelled {LABEL_OF[aim.about]}."}
+        if not self.bounded:
+            return row | {"reason": "The trials do not say who gave each impostor sample."}
         trials = margins.failures_rejected() if aim.about == "fnmr" else margins
         counted, target = aim.counted(trials)
         rate = counted.rate(0, aim.about, 2 * aim.confidence - 1)
         # Where retries could not be counted, one attempt's rejections overstate a login's.
         telling = aim.about == "fmr" or aim.attempts == 1 or counted is not trials
         above = telling and rate.lower > (aim.target or 0)
-        verdicts = ["held" if rate.upper <= target else "violated" if above else "inconclusive"]
-        if aim.about == check.about:  # the check also judges groups, and repeated trials
-            verdicts.append(check.verdict)
-        per_attempt = aim.attempts == 1 or counted is trials
-        found = {"rate": rate.to_dict(), "attempts": 1 if per_attempt else aim.attempts}
-        return row | found | {"verdict": min(verdicts, key=_WORST_FIRST.index)}
+        verdict = "held" if rate.upper <= target else "violated" if above else "inconclusive"
+        row |= {"rate": rate.to_dict(), "attempts": 1 if counted is trials else aim.attempts}
+        if row["attempts"] < aim.attempts:
+            row["reason"] = (
+                f"Too few people made {aim.attempts} attempts, so the bound for one attempt must "
+                f"be at most {percent(target)}."
+            )
+        if aim.about != check.about:
+            return row | {"verdict": verdict}
+        # The check also judges groups, repeated trials and the mix of models.
+        worst = min(verdict, check.verdict, key=_WORST_FIRST.index)
+        if worst == check.verdict:
+            row["groups"] = [
+                {"group": name, "rate": own.to_dict()}
+                for name, own in check.groups_at_fault.items()
+            ]
+        if worst != verdict and not row["groups"]:
+            row["reason"] = (
+                "Some of these trials were also fitted or enrolled."
+                if check.repeated_trials
+                else "The overall bound does not settle it: the notes at the top say why."
+            )
+        return row | {"verdict": worst}
 
     def _provenance(self) -> dict[str, Any]:
         trials = self.values

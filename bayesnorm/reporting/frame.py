@@ -13,6 +13,7 @@ from bayesnorm.reporting import sections, summary
 from bayesnorm.reporting.evaluation import Evaluation, acceptance, as_labelled
 from bayesnorm.reporting.request import Choice, Request, refusal_of
 from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.margins import centred
 from bayesnorm.thresholds.rates import SECURITY_LEVELS
 from bayesnorm.thresholds.scorer import Scorer
 from bayesnorm.thresholds.threshold import Threshold
@@ -52,7 +53,8 @@ class Frame:
             else self.scorer.values(trials, unknown)
         )
         values = Evidence.of(as_labelled(self.scorer.raw_score.scored(trials, unknown)), valued)
-        later = Evaluation(values.assuming(assume_independent=independent), "label" in trials)
+        values = centred(values).assuming(assume_independent=independent)
+        later = Evaluation(values, "label" in trials)
         if threshold is None:
             return later
         # With unknown impostors only the check's counts are kept, and those assume nothing.

@@ -62,6 +62,29 @@ def test_a_test_that_is_too_small_to_confirm_a_target_fails(z, evaluation):
     assert report.headline.startswith("Fail: the evaluation does not confirm")
 
 
+@pytest.mark.parametrize("word", ["Not confirmed", "Not met"])
+def test_a_requirements_row_names_the_group_at_fault(z, evaluation, word):
+    threshold, trials = z.threshold(fmr=0.1, by="band"), with_groups(evaluation)
+    old = (trials["band"] == "<old>") & (trials["label"] == "impostor")
+    if word == "Not met":  # a fifth of the old's impostors pass, and none of the young's
+        shift = np.where(old, -np.quantile(threshold.margins(trials[old]), 0.8), -100)
+        trials["score"] += shift * (trials["label"] == "impostor")
+    else:  # only two people try the old
+        trials = trials[~old | trials["probe_subject"].isin(["impostor1-10", "impostor1-11"])]
+    report = bn.report(z, trials, threshold, None, fnmr=0.9)
+    first, second = report.to_dict()["acceptance"]["requirements"]
+    (own,) = first["groups"]
+    assert (own["group"], second["groups"]) == ("<old>", [])
+    assert first["rate"]["lower"] < 0.1 < own["rate"]["upper"]
+    assert f"{word} for <old>" in Page(report.html).text
+
+
+def test_a_row_says_why_fitted_trials_confirm_nothing(z, dev):
+    report = bn.report(z, dev, path=None, fmr=0.05, fnmr=0.9, confidence=0.6)
+    row = report.to_dict()["acceptance"]["requirements"][0]
+    assert (row["verdict"], "also fitted" in row["reason"]) == ("inconclusive", True)
+
+
 def test_groups_newcomers_and_levels_are_counted_at_their_own_cuts(z, evaluation):
     trials, options = as_newcomers(with_groups(evaluation)), {"unknown": "average"}
     report = bn.report(z, trials, path=None, fmr=0.05, by="band", **options)
