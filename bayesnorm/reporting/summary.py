@@ -95,6 +95,8 @@ def _of_promise(content: Content) -> Iterator[tuple[str, str]]:
         yield "warning", _VIOLATED
     elif check and check["verdict"] == "inconclusive" and not check["repeated_trials"]:
         yield from (("note", sentence) for sentence in _too_few(check, threshold))
+    if check and check["rejects_too_many"]:
+        yield "warning", "Clearly more genuine users were rejected than the threshold stated."
     newcomers = {row["group"] for row in content.get("standings") or ()}
     if "unknown" in newcomers - set(threshold.get("covers", ())):
         yield "warning", _NO_NEWCOMERS

@@ -16,6 +16,7 @@ from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import LABEL_OF, About, Evidence, transactions
 from bayesnorm.thresholds.groups import MISSING, GroupRates, group_labels, split
 from bayesnorm.thresholds.lookup import Context
+from bayesnorm.thresholds.margins import centred
 from bayesnorm.thresholds.rates import Rate, percent, stated
 
 Verdict = Literal["held", "violated", "inconclusive"]
@@ -44,6 +45,8 @@ class Check:
         For a log with no labels, the share of its attempts that were rejected.
     groups
         The rates by group, and the disparity between groups.
+    groups_at_fault
+        The groups that keep a promise by group from holding, each with the rate that was judged.
     shifted
         The classes whose scores have moved since development. An FCDT rule also names "adaptation"
         if impostor scores rise with the training frames unlike they did in development.
@@ -70,6 +73,7 @@ class Check:
     failures_to_acquire: int
     rejected: Rate | None
     groups: GroupRates | None
+    groups_at_fault: dict[str, Rate]
     shifted: tuple[str, ...]
     newcomers: int
     set_aside: int
@@ -85,7 +89,8 @@ class Check:
     def to_dict(self) -> dict[str, Any]:
         plain = {item.name: getattr(self, item.name) for item in fields(self)}
         plain["alert"] = self.alert
-        plain["failure_to_acquire"] = {k: v.to_dict() for k, v in self.failure_to_acquire.items()}
+        for name in ("failure_to_acquire", "groups_at_fault"):
+            plain[name] = {key: rate.to_dict() for key, rate in plain[name].items()}
         return {name: x.to_dict() if hasattr(x, "to_dict") else x for name, x in plain.items()}
 
     def __repr__(self) -> str:
@@ -129,6 +134,8 @@ def check(
     """
     if np.isnan(evidence.value).all():
         raise InputError("No trial to check has a score. Check which column holds them.")
+    shifts = own_shifts | baseline.shifts(evidence, context)
+    evidence = centred(evidence)
     prob, failures = 2 * aim.confidence - 1, int(np.isnan(evidence.value).sum())
     rates = evidence.rates(0, prob)
     overall = rates
@@ -147,12 +154,12 @@ def check(
     people = len(np.intersect1d(baseline.people, pd.unique(promised.person[~promised.genuine])))
     mix = context.mix() if judged else 1.0
     verdict: Verdict = "inconclusive"
-    shifts = own_shifts | baseline.shifts(evidence, context)
+    at_fault: dict[str, Rate] = {}
     findings = [*shifts.values()]
     if not labelled:
         findings = [f"If nearly all of these attempts are the owners': {x}" for x in findings]
     if judged and aim.target:
-        verdict, reasons = judge(evidence, context, aim, unpromised)
+        verdict, reasons, at_fault = judge(evidence, context, aim, unpromised)
         verdict = "inconclusive" if repeated and verdict == "held" else verdict
         findings += reasons
     elif aim.target:
@@ -187,6 +194,7 @@ def check(
         failures_to_acquire=failures,
         rejected=None if labelled else evidence.failures_rejected().rate(0, "fnmr", prob),
         groups=groups,
+        groups_at_fault=at_fault,
         shifted=tuple(label if labelled else "unlabelled" for label in shifts),
         newcomers=len(pd.unique(evidence.model[context.newcomer])),
         set_aside=set_aside,
@@ -240,14 +248,14 @@ def _cautions(aim: Aim, repeated: int, people: int, mix: float, failures: int) -
 
 def judge(
     margins: Evidence, context: Context, aim: Aim, unpromised: tuple[str, ...]
-) -> tuple[Verdict, list[str]]:
-    """The verdict, and any sentences that it needs. The `unpromised` groups do not count."""
+) -> tuple[Verdict, list[str], dict[str, Rate]]:
+    """The verdict, any sentences that it needs, and the groups at fault, but not `unpromised`."""
     overall = _verdict(margins, aim, context.mix(), tests=1)
     if overall == "violated" or not aim.by:
-        return overall, []
+        return overall, [], {}
     if context.groups is None or context.groups.isna().all():
         lacking = f"The promise is for each group, and the trials lack {some(aim.by)}."
-        return "inconclusive", [lacking]
+        return "inconclusive", [lacking], {}
 
     groups = {
         name: part
@@ -255,12 +263,21 @@ def judge(
         if name not in (*unpromised, MISSING) and part.has(aim.about)
     }
     found = {name: _verdict(x, aim, context.mix(name), len(groups)) for name, x in groups.items()}
+
+    def rates(names: list[str]) -> dict[str, Rate]:
+        prob = 2 * aim.confidence - 1
+        return {name: aim.counted(groups[name])[0].rate(0, aim.about, prob) for name in names}
+
     if above := [name for name in found if found[name] == "violated"]:
-        return "violated", [f"{aim.about.upper()} is above the target for {some(above)}."]
+        return (
+            "violated",
+            [f"{aim.about.upper()} is above the target for {some(above)}."],
+            rates(above),
+        )
     if unsure := [name for name in found if found[name] == "inconclusive"]:
         too_few = f"These trials are too few to confirm the promise for {some(unsure)}."
-        return "inconclusive", [too_few]
-    return overall if found else "inconclusive", []
+        return "inconclusive", [too_few], rates(unsure)
+    return overall if found else "inconclusive", [], {}
 
 
 def _verdict(margins: Evidence, aim: Aim, mix: float, tests: int) -> Verdict:

@@ -26,10 +26,9 @@ from bayesnorm.thresholds.cuts import Aim, Cuts
 from bayesnorm.thresholds.evidence import About, Evidence, transactions
 from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import AnyLookup, Context, Promise
+from bayesnorm.thresholds.margins import LARGEST, centred
 from bayesnorm.thresholds.rates import Band, Rate
 from bayesnorm.trials import write_table
-
-_LARGEST = 1e300
 
 
 class Fit(Protocol):
@@ -265,7 +264,7 @@ class Threshold(Generic[AnyLookup]):
     ) -> Evidence:
         """Later trials as `check` counts them: each is valued by its margin over its cut."""
         log = read_log(trials, **reading_systems(self.systems))
-        return self._examined(log, unknown, assume_independent)[0]
+        return centred(self._examined(log, unknown, assume_independent)[0])
 
     def extend(self, fit: Fit) -> Self:
         """Cover the models of this threshold's own fit, after `enroll` or `drop`.
@@ -386,7 +385,7 @@ class Threshold(Generic[AnyLookup]):
         if "label" not in trials:
             trials["label"] = pd.Categorical.from_codes(np.ones(len(trials), np.int8), LABELS)
         trials = self.lookup.raw_score.scored(trials, "average")
-        margins = np.clip(self._margins(trials, unknown), -_LARGEST, _LARGEST)
+        margins = np.clip(self._margins(trials, unknown), -LARGEST, LARGEST)
         context = self.lookup.context(trials, unknown)
         if self.fnmr:
             context = context._replace(
