@@ -20,6 +20,7 @@ from bayesnorm.thresholds.lookup import Lookup
 from bayesnorm.thresholds.model_lookup import ModelLookup
 from bayesnorm.thresholds.model_threshold import ModelThreshold
 from bayesnorm.thresholds.threshold import Threshold
+from bayesnorm.verifier.verifier import Verifier
 
 
 def _threshold(
@@ -30,17 +31,18 @@ def _threshold(
 
 
 # A file names its kind, never a class, so loading runs no code of the file's choosing.
-KINDS: dict[str, Callable[[Any, xr.DataTree], Normalizer | Fcdt | Threshold]] = {
+KINDS: dict[str, Callable[[Any, xr.DataTree], Normalizer | Fcdt | Threshold | Verifier]] = {
     "bayes-normalizer": BayesNormalizer.restore,
     "classical-normalizer": Normalizer.restore,
     "fcdt": Fcdt.restore,
     "fcdt-rule": partial(_threshold, FcdtRule, GridLookup),
     "threshold": partial(_threshold, ModelThreshold, ModelLookup),
+    "verifier": Verifier.restore,
 }
 
 
-def load(path: FilePath) -> Normalizer | Fcdt | Threshold:
-    """Open a normaliser, threshold or FCDT fit that `save` wrote.
+def load(path: FilePath) -> Normalizer | Fcdt | Threshold | Verifier:
+    """Open a normaliser, threshold, FCDT fit or verifier that `save` wrote.
 
     Raises
     ------

@@ -340,16 +340,13 @@ class Fcdt:
 
     def save(self, path: FilePath) -> None:
         """Write a netCDF file for `bayesnorm.load`, which only its owner may read."""
+        storage.save(path, "fcdt", *self.saved(), seen=self._seen, lost=self._lost_from)
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings and groups that `restore` reads."""
         settings, groups = self.surfaces.saved()
         settings |= {name: getattr(self, name) for name in ("assume_independent", "last_erasure")}
-        storage.save(
-            path,
-            "fcdt",
-            settings,
-            groups | self.cohorts.saved(),
-            seen=self._seen,
-            lost=self._lost_from,
-        )
+        return settings, groups | self.cohorts.saved()
 
     @classmethod
     def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:

@@ -211,6 +211,7 @@ class Normalizer:
         by: By = None,
         one_cut: bool = False,
         attempts: int = 1,
+        gallery: int = 1,
         per_model: bool = False,
         assume_independent: bool = False,
         extrapolate: bool = False,
@@ -236,6 +237,8 @@ class Normalizer:
             Give all groups the strictest one's cut, where they may not be treated differently.
         attempts
             The promise is per transaction of up to so many attempts, of which one must pass.
+        gallery
+            The promise is per search of up to so many models, of which a stranger must match none.
         per_model
             Even FMR out across models, at some cost in FNMR. The promise is still on the average.
         assume_independent
@@ -266,7 +269,9 @@ class Normalizer:
         scope = as_columns(by), one_cut, whole("attempts", attempts, least=1), extrapolate
         threshold = set_threshold(
             first := scorer.with_evidence(),
-            Aim(about, target, as_confidence(confidence), *scope),
+            Aim(
+                about, target, as_confidence(confidence), *scope, whole("gallery", gallery, least=1)
+            ),
             value=value,
             method=self.method,
             assume_independent=assume_independent,

@@ -20,8 +20,9 @@ from bayesnorm.thresholds.rates import Band
 class Aim:
     """What a threshold is asked for. With no `target`, it promises nothing.
 
-    The target is per transaction of up to so many `attempts`, and for each group `by` those
-    columns. With `one_cut`, all groups get the strictest one's cut.
+    The target is per transaction of up to so many `attempts`, each of which may be a search of a
+    `gallery` of so many models, and for each group `by` those columns. With `one_cut`, all groups
+    get the strictest one's cut.
     """
 
     about: About
@@ -31,12 +32,15 @@ class Aim:
     one_cut: bool = False
     attempts: int = 1
     extrapolate: bool = False
+    gallery: int = 1
 
     def __post_init__(self) -> None:
         if self.one_cut and not self.by:
             raise InputError("one_cut is about groups. Name their columns with by= (--by).")
         if self.target is None and (self.by or self.attempts > 1):
             raise InputError("by and attempts need a target, such as fmr=0.01.")
+        if self.gallery > 1 and (self.target is None or self.about != "fmr"):
+            raise InputError("gallery needs a target for false matches, such as fmr=0.01.")
 
     @classmethod
     def restore(cls, settings: dict[str, Any]) -> Self:
@@ -48,12 +52,17 @@ class Aim:
         """The direction in which a cut makes fewer of the errors that the promise is about."""
         return 1 if self.about == "fmr" else -1
 
+    @property
+    def per_comparison(self) -> float:
+        """The rate per trial that keeps the target, however alike a transaction's trials are."""
+        return per_attempt(self.target or 0.0, self.about, self.attempts * self.gallery)
+
     def counted(self, evidence: Evidence) -> tuple[Evidence, float]:
         """Transactions and the target if the trials allow; else attempts and their share of it."""
-        target, whole = self.target or 0.0, transactions(evidence, self.attempts)
+        whole = transactions(evidence, self.attempts)
         if self.attempts == 1 or whole.has(self.about):
-            return whole, target
-        return evidence, per_attempt(target, self.about, self.attempts)
+            return whole, per_attempt(self.target or 0.0, self.about, self.gallery)
+        return evidence, self.per_comparison
 
     def plain_cut(self, evidence: Evidence) -> float:
         """The cut at which these very trials meet the target, with no margin."""

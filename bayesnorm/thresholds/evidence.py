@@ -274,7 +274,9 @@ def per_attempt(target: float, about: About, attempts: int) -> float:
 
     Independent attempts are the worst case for false matches, and identical ones for the rest.
     """
-    return float(-np.expm1(np.log1p(-target) / attempts)) if about == "fmr" else target
+    if about == "fnmr" or attempts == 1:
+        return target
+    return float(-np.expm1(np.log1p(-target) / attempts))
 
 
 def genuine_drift(sittings: pd.Series) -> float:

@@ -18,7 +18,7 @@ from bayesnorm.errors import InputError
 from bayesnorm.thresholds import wording
 from bayesnorm.thresholds.baseline import Baseline, passing
 from bayesnorm.thresholds.cuts import Aim, Cuts
-from bayesnorm.thresholds.evidence import LABEL_OF, Evidence, genuine_drift, per_attempt
+from bayesnorm.thresholds.evidence import LABEL_OF, Evidence, genuine_drift
 from bayesnorm.thresholds.model_cuts import (
     COHORT,
     FITTED,
@@ -130,7 +130,7 @@ def set_threshold(
     residuals = scorer.residuals().assuming(assume_independent=assume_independent)
     cap = None
     if method != "raw" and aim.target and aim.about == "fmr":  # "raw" asks for one cut for all
-        target = per_attempt(aim.target, "fmr", aim.attempts)
+        target = aim.per_comparison
         cap = residuals.quantile(min(MODEL_FMR_CAP * target, target**0.5))
     first = StandingTrials(FITTED, scorer, evidence)
     later, cuts = first.later(), dict.fromkeys(STANDINGS, Cuts(value))

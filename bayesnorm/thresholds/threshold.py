@@ -23,7 +23,7 @@ from bayesnorm.thresholds import later_users, wording
 from bayesnorm.thresholds.baseline import Baseline
 from bayesnorm.thresholds.check import Check, check
 from bayesnorm.thresholds.cuts import Aim, Cuts
-from bayesnorm.thresholds.evidence import About, Evidence, transactions
+from bayesnorm.thresholds.evidence import About, Evidence, per_attempt, transactions
 from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import AnyLookup, Context, Promise
 from bayesnorm.thresholds.margins import LARGEST, centred
@@ -97,7 +97,9 @@ class Threshold(Generic[AnyLookup]):
         promised = rates if aim.attempts == 1 else logins
         if aim.target and not cuts.extrapolated and (rate := promised.get(aim.about)):
             # The cut was chosen so that the target is itself a bound.
-            upper = max(min(rate.upper, aim.target), rate.estimate)
+            upper = max(
+                min(rate.upper, per_attempt(aim.target, aim.about, aim.gallery)), rate.estimate
+            )
             promised[aim.about] = replace(rate, upper=upper)
         fmr, origin = rates["fmr"], origin | {"constants": constants.recorded()}
         sentences = tuple(wording.assumptions(aim, cuts, margins, fmr))
@@ -149,6 +151,11 @@ class Threshold(Generic[AnyLookup]):
     def attempts(self) -> int:
         """The attempts of a transaction that the target allows for."""
         return self.aim.attempts
+
+    @property
+    def gallery(self) -> int:
+        """The models of a search that the target allows for."""
+        return self.aim.gallery
 
     @property
     def distance(self) -> bool:
@@ -335,7 +342,8 @@ class Threshold(Generic[AnyLookup]):
         """All but the cuts themselves, in JSON's types."""
         names = "promise about target confidence extrapolated distance fnmr_basis assumptions"
         plain = {
-            name: getattr(self, name) for name in (*names.split(), "provenance", "by", "attempts")
+            name: getattr(self, name)
+            for name in (*names.split(), "provenance", "by", "attempts", "gallery")
         }
         return plain | {
             "value": None if np.isnan(self.value) else self.value,
@@ -354,13 +362,17 @@ class Threshold(Generic[AnyLookup]):
 
         It holds development scores, by which `check` knows them again, but not who gave them.
         """
+        storage.save(path, self.lookup.kind, *self.saved(), private=False)
+
+    def saved(self) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:
+        """The settings and groups that `restore` reads."""
         settings = {item.name.lstrip("_"): getattr(self, item.name) for item in fields(self)}
         settings |= {x: settings[x] and asdict(settings[x]) for x in ("aim", "cuts", "fmr", "fnmr")}
         settings["transactions"] = {about: asdict(x) for about, x in self.transactions.items()}
         settings["lookup"], groups = self.lookup.saved()
         settings["baseline"], groups["baseline"] = self.baseline.saved()
         settings["raw_score"], more = self.lookup.raw_score.saved()
-        storage.save(path, self.lookup.kind, settings, groups | more, private=False)
+        return settings, groups | more
 
     @classmethod
     def restore(cls, lookup: AnyLookup, settings: dict[str, Any], tree: xr.DataTree) -> Self:

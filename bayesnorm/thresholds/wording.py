@@ -15,6 +15,7 @@ def promise(aim: Aim, cuts: Cuts) -> str:
     scope += f" in each group by {' and '.join(aim.by)}" * bool(aim.by)
     scope += f" but {some(cuts.small, 3)}" * bool(cuts.small)
     scope += f", over {aim.attempts} attempts" * (aim.attempts > 1)
+    scope += f", per search of {aim.gallery:,} models" * (aim.gallery > 1)
     return (
         f"{aim.about.upper()} is at most {stated(aim.target)} for {scope}, with "
         f"{100 * aim.confidence:g}% confidence{' (EXTRAPOLATED)' * cuts.extrapolated}."
@@ -57,6 +58,11 @@ def assumptions(aim: Aim, cuts: Cuts, evidence: Evidence, fmr: Rate) -> Iterator
             if aim.counted(evidence)[0] is not evidence
             else f"Too few people tried a model {aim.attempts} times to show how alike retries "
             "are, so the cut allows for the worst case."
+        )
+    if aim.gallery > 1:
+        yield (
+            f"A search is of up to {aim.gallery:,} models, which are like these on average. The cut "
+            "allows for the worst case, in which its comparisons err independently."
         )
     if aim.target is None:
         yield "This threshold minimises expected cost if the LLRs are calibrated."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -48,11 +48,15 @@ class Attempts:
     def take(self, rows: Integers | Flags) -> Self:
         return type(self)(*(getattr(self, item.name)[rows] for item in fields(self)))
 
-    def table(self, samples: Samples, score: Floats, by: Sequence[str], name: str) -> pd.DataFrame:
-        """The trials as FCDT takes them, with samples for frames. People are numbered, as `name`s.
+    def groups(self, samples: Samples, by: Sequence[str]) -> dict[str, Any]:
+        """A column that never varies within a person describes the owner, and else the probe."""
+        varies = (
+            samples.columns[list(by)].groupby(samples.people("A replay").codes).nunique().max() > 1
+        )
+        return {x: samples.columns[x].array[self.probe if varies[x] else self.owner] for x in by}
 
-        A column of `by` that never varies within a person describes the owner, and else the probe.
-        """
+    def table(self, samples: Samples, score: Floats, by: Sequence[str], name: str) -> pd.DataFrame:
+        """The trials as FCDT takes them, with samples for frames. People get a `name` and a number."""
         person, columns = samples.people("A replay").codes, samples.columns
         genuine = person[self.owner] == person[self.probe]
 
@@ -67,10 +71,8 @@ class Attempts:
             "score": score,
             "password_length": 1.0,
             "training_frames": self.count.astype(float),
+            **self.groups(samples, by),
         }
-        for column in by:
-            of_owner = columns[column].groupby(person).nunique().max() <= 1
-            table[column] = columns[column].array[self.owner if of_owner else self.probe]
         if "session" not in columns:
             return pd.DataFrame(table)
         # Logins of the enrolment's own session are too easy, if their owner has any others.
@@ -81,13 +83,17 @@ class Attempts:
         return pd.DataFrame(table)[~genuine | later | ~has_later].reset_index(drop=True)
 
 
-def histories(samples: Samples) -> list[Integers]:
-    """The rows of each person's usable samples in their order, thinned evenly if they are many."""
-    rows = np.flatnonzero(~np.isnan(samples.vectors).any(axis=1))
-    own = pd.Series(rows).groupby(samples.people("A replay").codes[rows]).indices.values()
+def histories(samples: Samples, usable: Flags) -> list[Integers]:
+    """The rows of each person's samples in order, from the first that is `usable`.
+
+    They are thinned evenly if they are many.
+    """
+    person = samples.people("A replay").codes
+    rows = np.flatnonzero(pd.Series(usable).groupby(person).cummax())
+    own = pd.Series(rows).groupby(person[rows]).indices.values()
+    sizes = (min(len(x), REPLAYED_LOGINS + 1) for x in own)
     return [
-        rows[x[np.linspace(0, len(x) - 1, min(len(x), REPLAYED_LOGINS + 1)).astype(int)]]
-        for x in own
+        rows[x[np.linspace(0, len(x) - 1, n).astype(int)]] for x, n in zip(own, sizes, strict=True)
     ]
 
 
@@ -113,14 +119,12 @@ def replay(
     owner = np.array([life.enrolment[0] for life in lives])
     count = np.array([len(life.enrolment) for life in lives])
     mean = np.array([vectors[life.enrolment].mean(axis=0) for life in lives])
-    points = np.tile(space.points(mean, count), (2, 1))  # the enrolments, then the present states
+    points = space.points(mean, count).repeat(2, axis=0)
     impostors, each = random.permutation(impostors), min(each, len(impostors))
 
     def attempts(life: Integers, probe: Integers) -> Attempts:
-        rows = (life[:, None] + [0, len(lives)]).ravel()
-        features = space.features(points, probes, rows, used.searchsorted(probe).repeat(2))
-        paired = features.reshape(len(life), 2, features.shape[1])
-        return Attempts(life, owner[life], probe, count[life], paired)
+        features = space.features(points, probes, life, used.searchsorted(probe))
+        return Attempts(life, owner[life], probe, count[life], features)
 
     def attacks(life: Integers, number: int) -> Attempts:
         drawn = random.integers(len(impostors), size=(len(life), 1)) + np.arange(number)
@@ -132,7 +136,7 @@ def replay(
         taken = offered.take(accepts(offered)) if accepts else offered
         life, sample = taken.life, vectors[taken.probe]
         mean[life], count[life] = absorbed(mean[life], count[life], sample, capacity)
-        points[len(lives) + life] = space.points(mean[life], count[life])
+        points[2 * life + 1] = space.points(mean[life], count[life])
         return life
 
     def steps() -> Iterator[Attempts]:

@@ -76,12 +76,19 @@ class Space:
     def features(
         self, templates: np.ndarray, probes: np.ndarray, rows: Integers, others: Integers
     ) -> Floats:
-        """The features of the points `templates[rows]` against `probes[others]`."""
+        """Of the templates at `rows` against the probes at `others`: by pair, state and feature.
+
+        A template has two points in a row, those of its enrolment and of its present state.
+        """
         return _features(templates, probes, rows, others, self.scales)
 
-    def extremes(self, points: np.ndarray) -> Floats:
-        """The least and greatest of the statistics by which these points are judged."""
-        judged = points[:, -_EXTRA:][:, :_JUDGED]
+    def all_features(self, templates: np.ndarray, probes: np.ndarray) -> Floats:
+        """`features` of every template against every probe."""
+        return _all_features(templates, probes, self.scales)
+
+    def extremes(self, vectors: np.ndarray) -> Floats:
+        """The least and greatest of the statistics by which these samples are judged."""
+        judged = self.points(vectors, np.ones(len(vectors), int))[:, -_EXTRA:][:, :_JUDGED]
         return np.array([np.nanmin(judged, axis=0), np.nanmax(judged, axis=0)])
 
 
@@ -96,7 +103,9 @@ def within_scatter(vectors: np.ndarray, person: Integers) -> Floats:
 
 
 @summing_jit
-def _points(products: np.ndarray, counts: Integers, scales: np.ndarray, usual: Floats) -> np.ndarray:
+def _points(
+    products: np.ndarray, counts: Integers, scales: np.ndarray, usual: Floats
+) -> np.ndarray:
     size = scales.shape[1]
     points = np.empty((len(products), size + _EXTRA), np.float32)
     for i in range(len(products)):
@@ -143,18 +152,29 @@ def _product(first: np.ndarray, second: np.ndarray, scale: np.ndarray) -> float:
 def _features(
     templates: np.ndarray, probes: np.ndarray, rows: Integers, others: Integers, scales: np.ndarray
 ) -> Floats:
-    size, found = scales.shape[1], np.empty((len(rows), FEATURES))
+    size, found = scales.shape[1], np.empty((len(rows), 2, FEATURES))
     for i in range(len(rows)):
-        template, probe, out = templates[rows[i]], probes[others[i]], found[i]
-        first, second = template[size:], probe[size:]
-        for j in range(len(scales)):
-            both, gap = first[j] + second[j], first[j] - second[j]
-            out[j] = cosine = _product(template, probe, scales[j]) * np.exp(-both)
-            # The floor keeps a sample that is compared with itself finite.
-            out[3 + j] = -both - np.log(2 * (np.cosh(gap) - cosine) + 1e-4)
-            out[6 + j] = both
-        out[COHORT_LEVEL] = first[_COHORT_MEAN] + second[_COHORT_MEAN]
-        out[S_NORM] = (out[1] - first[_COHORT_MEAN]) / first[_COHORT_SD]
-        out[S_NORM] += (out[1] - second[_COHORT_MEAN]) / second[_COHORT_SD]
-        out[MATURITY] = 1 - 1 / first[_COUNT]
+        for state in range(2):
+            template, probe, out = (
+                templates[2 * rows[i] + state],
+                probes[others[i]],
+                found[i, state],
+            )
+            first, second = template[size:], probe[size:]
+            for j in range(len(scales)):
+                both, gap = first[j] + second[j], first[j] - second[j]
+                out[j] = cosine = _product(template, probe, scales[j]) * np.exp(-both)
+                # The floor keeps a sample that is compared with itself finite.
+                out[3 + j] = -both - np.log(2 * (np.cosh(gap) - cosine) + 1e-4)
+                out[6 + j] = both
+            out[COHORT_LEVEL] = first[_COHORT_MEAN] + second[_COHORT_MEAN]
+            out[S_NORM] = (out[1] - first[_COHORT_MEAN]) / first[_COHORT_SD]
+            out[S_NORM] += (out[1] - second[_COHORT_MEAN]) / second[_COHORT_SD]
+            out[MATURITY] = 1 - 1 / first[_COUNT]
     return found
+
+
+@summing_jit
+def _all_features(templates: np.ndarray, probes: np.ndarray, scales: np.ndarray) -> Floats:
+    pairs = np.arange(len(templates) // 2 * len(probes))
+    return _features(templates, probes, pairs // len(probes), pairs % len(probes), scales)

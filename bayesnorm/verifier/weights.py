@@ -33,7 +33,9 @@ class Weights:
         standard = np.column_stack([(design - design.mean(axis=0)) / unit, np.ones(len(design))])
         weight = LOGINS_PER_PERSON * people / np.bincount(genuine, None, 2)[genuine.astype(int)]
         prior = Prior.of([FEATURE_PRIOR] * len(unit) + [(0, 1, None, None)])
-        found = posterior_mode(lambda x: (standard @ x, standard), genuine, weight, prior)[:-1] / unit
+        found = (
+            posterior_mode(lambda x: (standard @ x, standard), genuine, weight, prior)[:-1] / unit
+        )
         middle, high = np.quantile(design[~genuine] @ found, SCORE_QUANTILES)
         found, offset = found / (high - middle or 1), -middle / (high - middle or 1)
         return cls(found[:FEATURES], float(offset), found[FEATURES:].reshape(2, -1))

@@ -1,0 +1,253 @@
+"""From embeddings of known people to a verifier, with every figure counted on people held out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesnorm.arguments import Flags, Floats, Integers, as_confidence, some, whole
+from bayesnorm.constants import (
+    FORGONE_LOGINS,
+    REPLAYED_ERRORS,
+    REPLAYED_PEOPLE,
+    REPLAYED_TRIALS,
+    SURFACE_REACH,
+    TEMPLATE_CAPACITY,
+    VERIFIER_FOLDS,
+    WEIGHED_ATTEMPTS,
+)
+from bayesnorm.data.covariates import learn_covariates
+from bayesnorm.embeddings.samples import Samples, as_samples
+from bayesnorm.embeddings.similarity import Metric
+from bayesnorm.errors import InputError
+from bayesnorm.fcdt.fcdt import fit_fcdt
+from bayesnorm.fcdt.rule import set_rule
+from bayesnorm.model.logistic import fit_fusion
+from bayesnorm.thresholds.cuts import Aim
+from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.groups import By, as_columns
+from bayesnorm.thresholds.rates import Rate, target_of
+from bayesnorm.trials import as_trials, is_genuine
+from bayesnorm.verifier.matcher import Matcher, quality_terms
+from bayesnorm.verifier.replay import Attempts, Life, histories, replay
+from bayesnorm.verifier.space import Space, within_scatter
+from bayesnorm.verifier.verifier import Verifier
+from bayesnorm.verifier.weights import Weights
+
+
+def fit_verifier(
+    embeddings: Any,
+    subjects: Any = None,
+    *,
+    fmr: float | None = None,
+    level: str | None = None,
+    confidence: float = 0.95,
+    attempts: int = 1,
+    by: By = None,
+    gallery: int = 1,
+    metric: str | None = None,
+    columns: Any = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Verifier:
+    """Learn to compare embeddings, and set cuts whose FMR for later users is at most `fmr`.
+
+    Parameters
+    ----------
+    embeddings, subjects
+        As `score_embeddings` takes them: a row for each sample, and who gave it. Each person needs
+        several samples, in the order in which they were recorded.
+    fmr, level, confidence, attempts, by
+        The promise, as in `Normalizer.threshold`.
+    gallery
+        The promise is for a search of up to so many templates, as `identify` makes.
+    metric
+        "cosine", "euclidean" or "hamming": how the matcher means its embeddings to be compared.
+    columns
+        A table with a row for each sample. A `session` column names its recording session, and `by`
+        names the columns of groups. Any other column of numbers is taken as the sample's quality.
+    seed, progress
+        The same seed gives the same verifier. `progress` shows the sampler's on standard error.
+
+    Raises
+    ------
+    InsufficientDataError
+        If the people are too few for the target. It says what they do support.
+    """
+    counts = {"attempts": attempts, "gallery": gallery}
+    scope: dict[str, Any] = {name: whole(name, x, least=1) for name, x in counts.items()}
+    aim = Aim("fmr", target_of(fmr, level), as_confidence(confidence), as_columns(by), **scope)
+    samples = as_samples(embeddings, subjects, columns=columns)
+    if absent := [name for name in aim.by if name not in samples.columns]:
+        raise InputError(f"by names {some(absent)}, which the samples lack. Pass it in columns.")
+    stored = (
+        [] if columns is not None else samples.columns
+    )  # with the embeddings, and not asked for
+    numbers = samples.columns.select_dtypes("number").astype(float)
+    names = [
+        x for x in numbers if x not in ("session", *aim.by, *stored) and numbers[x].nunique() > 1
+    ]
+    quality, kind = learn_covariates(numbers, names, []), Metric.suiting(samples.vectors, metric)
+    samples = replace(samples, vectors=kind.prepared(samples.vectors))
+    samples = samples.take(~np.isnan(samples.vectors).any(axis=1))
+    terms = quality_terms(quality, samples.columns, len(samples))
+    study = _Study(samples, terms, aim, whole("seed", seed))
+
+    held_out, weights, capacity, poisoned = study.run()
+    fcdt = fit_fcdt(held_out, seed=seed, progress=progress)
+    rule = set_rule(fcdt.surfaces, fcdt.sites[0], aim, {"same_people": False}, level)
+    matcher = Matcher(kind, study.space, weights, quality, capacity)
+    return Verifier(matcher, fcdt, rule, _calibration(held_out), poisoned(rule))
+
+
+class _Block(NamedTuple):
+    """Two `folds` of people, and the `space` that all the others teach."""
+
+    folds: tuple[int, int]
+    space: Space
+
+
+class _Study:
+    """The development people, dealt into folds, and their replays.
+
+    Every pair of people meets in one block, so all trials count, and none was learned from.
+    """
+
+    def __init__(self, samples: Samples, terms: Floats | None, aim: Aim, seed: int) -> None:
+        self.samples, self.terms, self.aim = samples, terms, aim
+        self.random, self.person = np.random.default_rng(seed), samples.people("A verifier").codes
+        people = histories(samples, np.ones(len(samples), bool))
+        if (repeated := sum(len(rows) > 1 for rows in people)) < 2 * VERIFIER_FOLDS:
+            raise InputError(
+                f"A verifier needs at least {2 * VERIFIER_FOLDS} people with two or more samples "
+                f"each, and there are {repeated}. Most targets need dozens."
+            )
+        # Those with a single sample come last, so that every fold has owners who log in.
+        order = sorted(self.random.permutation(len(people)), key=lambda x: len(people[x]) < 2)
+        self.people = [people[x] for x in order[:REPLAYED_PEOPLE]]
+        fold = np.full(self.person.max() + 1, -1)
+        fold[[self.person[people[x][0]] for x in order]] = np.arange(len(order)) % VERIFIER_FOLDS
+        self.fold = fold[self.person]
+        self.blocks, self.space = self._spaces()
+
+    def run(self) -> tuple[pd.DataFrame, Weights, int, Callable[[Any], Rate]]:
+        """The closed loop's trials, the weights to deploy, and how many samples a template counts.
+
+        Last comes a function from the rule to the FMR of templates that are poisoned to the limit.
+        """
+        supervised = [self._replayed(block, None, REPLAYED_TRIALS[0]) for block in self.blocks]
+        everyone = Attempts.joined(supervised)
+        each = [self._weights(everyone, block.folds) for block in self.blocks]
+        pairs = zip(each, supervised, strict=True)
+        fixed, adapted = np.concatenate([w.both(x.features, self._terms(x)) for w, x in pairs]).T
+        cut = self._evidence(everyone, adapted).quantile(self.aim.per_comparison / 2)
+        needed = (cut - fixed)[self._genuine(everyone) & (adapted >= cut) & (fixed < cut)]
+        allowance = float(np.quantile(needed, 1 - FORGONE_LOGINS)) if len(needed) else 0.0
+        each = [replace(weights, allowance=allowance) for weights in each]
+
+        wanted = np.clip(REPLAYED_ERRORS / self.aim.per_comparison, *REPLAYED_TRIALS)
+        closed = [self._closed(*pair, cut, wanted) for pair in zip(self.blocks, each, strict=True)]
+        found = Attempts.joined([attempts for attempts, _ in closed])
+        scores = np.concatenate([scores for _, scores in closed])
+        table = found.table(self.samples, scores, self.aim.by, "person")
+        capacity = int(min(SURFACE_REACH * found.count.max(), TEMPLATE_CAPACITY))
+        ceiling = self._evidence(everyone, fixed + allowance)
+
+        def poisoned(rule: Any) -> Rate:
+            laxest = rule.at(password_length=1, training_frames=np.arange(1, capacity + 1)).min()
+            return ceiling.rate(laxest, "fmr", 2 * self.aim.confidence - 1)
+
+        return table, replace(self._weights(everyone), allowance=allowance), capacity, poisoned
+
+    def _spaces(self) -> tuple[list[_Block], Space]:
+        vectors, rows = self.samples.vectors, self.random.permutation(len(self.samples))
+        own = [np.flatnonzero(self.fold == fold) for fold in range(VERIFIER_FOLDS)]
+        scatters = np.array([within_scatter(vectors[x], self.person[x]) for x in own])
+
+        def without(folds: Sequence[int]) -> Space:
+            kept = rows[~np.isin(self.fold[rows], folds)]
+            scatter = np.delete(scatters, folds, axis=0).sum(axis=0)
+            return Space.learn(vectors[kept], self.person[kept], scatter)
+
+        blocks = [_Block(x, without(x)) for x in combinations(range(VERIFIER_FOLDS), 2)]
+        whole_space = without([])
+        seen = [(x.space, own[x.folds[0]]) for x in blocks if x.folds[1] == VERIFIER_FOLDS - 1]
+        seen += [(blocks[-1].space, own[-1]), *((whole_space, x) for x in own)]
+        extremes = np.concatenate([space.extremes(vectors[x]) for space, x in seen])
+        return blocks, whole_space.judging(extremes)
+
+    def _replayed(
+        self, block: _Block, accepts: Callable[[Attempts], Flags] | None, trials: float
+    ) -> Attempts:
+        """Each of the block's folds as owners, with about its share of so many impostor `trials`."""
+        states = (VERIFIER_FOLDS - 1) * sum(map(len, self.people))
+        parts = []
+        for own, other in (block.folds, block.folds[::-1]):
+            turn = (other - own) % VERIFIER_FOLDS - 1  # each fold is replayed once with each other
+            owners = np.arange(own, len(self.people), VERIFIER_FOLDS)
+            pool = self.people[other::VERIFIER_FOLDS] + [self.people[x] for x in owners] * (
+                not turn
+            )
+            found = replay(
+                block.space,
+                self.samples,
+                [_life(self.people[x], turn) for x in owners],
+                np.concatenate(pool),
+                each=int(np.ceil(trials / states)) * (1 if turn else 2),
+                capacity=TEMPLATE_CAPACITY,
+                accepts=accepts,
+                random=self.random,
+            )
+            parts.append(replace(found, life=owners[found.life] * VERIFIER_FOLDS + turn))
+        return Attempts.joined(parts)
+
+    def _closed(
+        self, block: _Block, weights: Weights, cut: float, trials: float
+    ) -> tuple[Attempts, Floats]:
+        def scores(attempts: Attempts) -> Floats:
+            return weights.scores(attempts.features, self._terms(attempts))
+
+        found = self._replayed(block, lambda attempts: scores(attempts) >= cut, trials)
+        # An impostor may give the quality or leave it out, whichever helps.
+        best = np.maximum(scores(found), weights.scores(found.features, None))
+        valued = np.where(self._genuine(found), scores(found), best)
+        return replace(found, features=found.features[..., :0]), valued
+
+    def _weights(self, attempts: Attempts, without: Sequence[int] = ()) -> Weights:
+        """Learned from the attempts in which nobody of these folds took part."""
+        seen = ~np.isin(self.fold[[attempts.owner, attempts.probe]], without).any(axis=0)
+        genuine = self._genuine(attempts)
+        classes = (self.random.permutation(np.flatnonzero(seen & x)) for x in (genuine, ~genuine))
+        rows = np.concatenate([x[:WEIGHED_ATTEMPTS] for x in classes])
+        own = attempts.take(rows)
+        terms = np.zeros((len(rows), 0)) if self.terms is None else self.terms[own.probe]
+        people = len(np.unique(self.person[own.owner]))
+        return Weights.learn(own.features[:, 1], terms, genuine[rows], people)
+
+    def _evidence(self, attempts: Attempts, scores: Floats) -> Evidence:
+        table = as_trials(attempts.table(self.samples, scores, (), "person"))
+        return Evidence.of(table, table["score"]).assuming(models_sampled=True)
+
+    def _terms(self, attempts: Attempts) -> Floats | None:
+        return None if self.terms is None else self.terms[attempts.probe]
+
+    def _genuine(self, attempts: Attempts) -> Flags:
+        return self.person[attempts.owner] == self.person[attempts.probe]
+
+
+def _life(rows: Integers, turn: int) -> Life:
+    """Each turn starts at another sample. The last two enrol three samples, and all there are."""
+    rows = np.roll(rows, -(turn * len(rows) // (VERIFIER_FOLDS - 1)))
+    size = {VERIFIER_FOLDS - 3: 3, VERIFIER_FOLDS - 2: len(rows)}.get(turn, 1)
+    return Life(rows[:size], rows[size:])
+
+
+def _calibration(trials: pd.DataFrame) -> Floats:
+    """The LLR's slope and offset: for a template of one sample, and for one of very many."""
+    score, mature = trials["score"].to_numpy(), 1 - 1 / trials["training_frames"].to_numpy()
+    design = np.column_stack([score * (1 - mature), score * mature, mature])
+    (fresh, adapted, more), offset = fit_fusion(design, is_genuine(trials), rising=2)
+    return np.array([[fresh, offset], [adapted, offset + more]])

@@ -1,0 +1,110 @@
+"""From a template and a probe to their score, with every check on what was given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesnorm.arguments import Floats
+from bayesnorm.data.covariates import Covariate, design, restored_covariate
+from bayesnorm.embeddings.similarity import Metric
+from bayesnorm.errors import InputError
+from bayesnorm.verifier.space import Space
+from bayesnorm.verifier.template import Template
+from bayesnorm.verifier.weights import Weights
+
+_AXES = {
+    "centre": ("axis",),
+    "matrix": ("axis", "product"),
+    "scales": ("whitening", "axis"),
+    "usual": ("end", "statistic"),
+}
+UNUSUAL = (
+    "unlike any that the verifier was fitted on, as those of another matcher or of a broken "
+    "recording are"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Matcher:
+    """All that a verifier has learned about comparing, apart from where to cut.
+
+    A template counts at most `capacity` samples.
+    """
+
+    metric: Metric
+    space: Space
+    weights: Weights
+    quality: Sequence[Covariate]
+    capacity: int
+
+    def prepared(self, embeddings: Any) -> np.ndarray:
+        """One embedding or several, as rows. An empty one becomes NaN."""
+        try:
+            vectors = np.asarray(embeddings)
+        except ValueError:
+            raise InputError("The embeddings must all have the same length.") from None
+        if vectors.dtype.kind in "fiub" and vectors.ndim in (1, 2) and vectors.size:
+            prepared = self.metric.prepared(vectors.reshape(-1, vectors.shape[-1]))
+            if prepared.shape[1] == len(self.space.centre):
+                return prepared
+        raise InputError(
+            f"This verifier takes an embedding of {len(self.space.centre):,} "
+            f"{'bits' if self.metric.name == 'hamming' else 'numbers'}, or a row for each of "
+            f"several, and not {vectors.dtype} of shape {vectors.shape}."
+        )
+
+    def probe_points(self, vectors: np.ndarray) -> np.ndarray:
+        return self.space.points(vectors, np.ones(len(vectors), int))
+
+    def template_points(self, template: Template) -> np.ndarray:
+        """The points of its enrolment and of its present state."""
+        space, points = template.described
+        if space is self.space:
+            return points
+        if (template.metric, template.means.shape[1]) != (self.metric.name, len(self.space.centre)):
+            raise InputError("This template was made for another matcher. Enrol its user again.")
+        points = self.space.points(template.means, np.minimum(template.counts, self.capacity))
+        if np.isnan(points[0, 0] + points[1, 0]):
+            raise InputError(f"This template's embeddings are {UNUSUAL}. Enrol its user again.")
+        template.described = self.space, points
+        return points
+
+    def scores(
+        self, templates: np.ndarray, probes: np.ndarray, columns: Mapping[str, Any]
+    ) -> Floats:
+        """Of one template's points against each probe's, or of each template's against one's."""
+        features = self.space.all_features(templates, probes)
+        return self.weights.scores(features, quality_terms(self.quality, columns, len(probes)))
+
+    def saved(self) -> tuple[dict[str, Any], xr.Dataset]:
+        settings = {
+            "metric": self.metric.name,
+            "weights": {name: np.array(x).tolist() for name, x in asdict(self.weights).items()},
+            "quality": [*map(asdict, self.quality)],
+            "capacity": self.capacity,
+        }
+        return settings, xr.Dataset(
+            {x: (dims, getattr(self.space, x)) for x, dims in _AXES.items()}
+        )
+
+    @classmethod
+    def restore(cls, settings: dict[str, Any], group: Any) -> Self:
+        return cls(
+            Metric(settings["metric"]),
+            Space(**{name: np.asarray(group[name]) for name in _AXES}),
+            Weights.restore(settings["weights"]),
+            tuple(map(restored_covariate, settings["quality"])),
+            settings["capacity"],
+        )
+
+
+def quality_terms(quality: Sequence[Covariate], columns: Any, count: int) -> Floats | None:
+    """By probe and term, or None if no quality is given. A missing value counts as average."""
+    if not (given := [x.name for x in quality if x.name in columns]):
+        return None
+    table = pd.DataFrame({name: np.broadcast_to(columns[name], count) for name in given})
+    return np.nan_to_num(design(quality, table, count))
