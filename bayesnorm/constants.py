@@ -268,7 +268,7 @@ COHORT_TAIL = 0.43
 # A sample is usual unless it lies beyond all held-out ones by this share of their range.
 USUAL_MARGIN = 0.5
 # People are dealt into so many folds. Each pair of folds is replayed with what the others teach.
-VERIFIER_FOLDS = 6
+VERIFIER_FOLDS = 9
 # A replayed template meets at most this many logins, and this share of them brings an intruder too.
 REPLAYED_LOGINS, INTRUSIONS = 15, 0.1
 # At most this many people are replayed, which bounds the time of a fit.

@@ -8,7 +8,7 @@ import numpy as np
 from bayesnorm.arguments import Flags, Floats
 from bayesnorm.constants import FEATURE_PRIOR, LOGINS_PER_PERSON, SCORE_QUANTILES
 from bayesnorm.model.logistic import Prior, posterior_mode
-from bayesnorm.verifier.space import FEATURES, S_NORM
+from bayesnorm.verifier.space import FEATURES, MATURITY, S_NORM
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,13 @@ class Weights:
         found = (
             posterior_mode(lambda x: (standard @ x, standard), genuine, weight, prior)[:-1] / unit
         )
-        middle, high = np.quantile(design[~genuine] @ found, SCORE_QUANTILES)
+        impostors, mature = design[~genuine], features[~genuine, MATURITY]
+        # An FCDT rule never falls, so neither may the impostors' scores as a template matures.
+        fresh, adapted = (
+            np.quantile(impostors[x] @ found, SCORE_QUANTILES[1]) for x in (mature == 0, mature > 0)
+        )
+        found[MATURITY] += (fresh - adapted) / mature[mature > 0].mean()
+        middle, high = np.quantile(impostors @ found, SCORE_QUANTILES)
         found, offset = found / (high - middle or 1), -middle / (high - middle or 1)
         return cls(found[:FEATURES], float(offset), found[FEATURES:].reshape(2, -1))
 
