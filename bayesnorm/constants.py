@@ -265,8 +265,9 @@ WHITENING = (0.0, 0.5, 1.0)
 VERIFIER_COHORT = 256
 # The cohort's scores count from this many deviations above their mean, which is about a third.
 COHORT_TAIL = 0.43
-# A sample is usual unless it lies beyond all held-out ones by this share of their range.
-USUAL_MARGIN = 0.5
+# A probe is rejected if it lies beyond all held-out samples by the first share of their range, and
+# an enrolment is refused at the second.
+USUAL_MARGINS = (0.15, 1.0)
 # People are dealt into so many folds. Each pair of folds is replayed with what the others teach.
 VERIFIER_FOLDS = 9
 # A replayed template meets at most this many logins, and this share of them brings an intruder too.
@@ -278,7 +279,7 @@ REPLAYED_ERRORS, REPLAYED_TRIALS = 400, (60_000, 2_000_000)
 # A template counts at most so many samples. It then forgets old ones, and so follows its owner.
 TEMPLATE_CAPACITY = 16
 # The prior of each standardised feature's weight, against which a person weighs so many logins.
-FEATURE_PRIOR, LOGINS_PER_PERSON = (0, 0.3, None, 1000), 20
+FEATURE_PRIOR, LOGINS_PER_PERSON = (0, 0.6, None, 1000), 20
 # The weights are learned from at most this many attempts of a class.
 WEIGHED_ATTEMPTS = 10_000
 # Scores are scaled so that these impostor quantiles are 0 and 1, which makes all folds alike.

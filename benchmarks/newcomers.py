@@ -26,14 +26,19 @@ EMBEDDINGS = "facenet-embeddings"
 SETS = [EMBEDDINGS, *(name for name, _ in populations())]
 
 
-def from_embeddings(seed):
-    """The development trials, the enrolment and the later trials; and the rival's two halves."""
+def embedding_parts(seed):
+    """The samples of the cohort, the first users and the later ones."""
     data = dict(np.load(FOLDER / "raw" / f"{EMBEDDINGS}.npz"))
     people = np.random.default_rng(seed).permutation(np.unique(data["subject"]))
-    cohort, *halves = (
+    return (
         {name: x[np.isin(data["subject"], part)] for name, x in data.items()}
         for part in np.split(people, [len(people) // 5, 3 * len(people) // 5 + 1])
     )
+
+
+def from_embeddings(seed):
+    """The development trials, the enrolment and the later trials; and the rival's two halves."""
+    cohort, *halves = embedding_parts(seed)
     dev, later = (bn.score_embeddings(x, enroll=1, cohort=cohort) for x in halves)
     enrolment = bn.score_embeddings(halves[1], enroll=1, probes=cohort)
     return dev, enrolment, later, *(embeddings_s_norm(x, cohort["embedding"]) for x in halves)

@@ -14,6 +14,7 @@ LAYERS = [
     "thresholds embeddings",
     "metrics",
     "normalizers fcdt",
+    "verifier",
     "loading migrations plots",
     "comparison planning reporting",
     "cli __main__",

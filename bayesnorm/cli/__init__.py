@@ -17,6 +17,7 @@ from bayesnorm.errors import BayesnormError
 
 COMMANDS = (
     "demo",
+    "verifier",
     "pairs",
     "attach",
     "fit",

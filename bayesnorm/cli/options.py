@@ -36,6 +36,7 @@ _SHARED: dict[str, tuple[str, dict[str, Any]]] = {
     "confidence": ("one-sided (default: 0.95)", {"type": rate}),
     "by": ("columns that name groups", _COLUMNS),
     "attempts": ("how many tries a login allows (default: 1)", {"type": int}),
+    "gallery": ("how many models one search may try (default: 1)", {"type": int}),
     "assume_independent": (
         "take each trial as another person, if there is no probe_subject",
         _FLAG,

@@ -18,11 +18,13 @@ from bayesnorm.errors import InputError
 
 if TYPE_CHECKING:
     from bayesnorm.embeddings.pairs import Pairing
+    from bayesnorm.embeddings.samples import Samples
 
 _INPUTS = ("embeddings", "subjects", "ids", "samples", "pairs", "probes", "cohort")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_sample_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `samples_of` reads, and the metric."""
     add = parser.add_argument
     add("embeddings", metavar="FILE", help="a .npy array, or a .npz with subject and id beside it")
     add("--subjects", metavar="FILE", help="each sample's subject, one a line")
@@ -30,6 +32,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--samples", metavar="FILE", help="a table with subject, id and columns to carry along")
     add("--encoding", metavar="NAME", default="utf-8", help="of text files (default: utf-8)")
     add("--metric", choices=("cosine", "euclidean", "hamming"), help="(default: cosine)")
+
+
+def samples_of(arguments: argparse.Namespace) -> "Samples":
+    from bayesnorm.embeddings.samples import as_samples
+
+    described = (arguments.subjects, arguments.ids, arguments.samples, arguments.encoding)
+    return as_samples(arguments.embeddings, *described)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_sample_options(parser)
     options.add_output(parser, "a .parquet, .csv, .tsv or .csv.gz file for the trials")
 
     add = parser.add_argument_group("which trials").add_argument
@@ -103,8 +116,7 @@ def _pairings(arguments: argparse.Namespace) -> list["Pairing"]:
     from bayesnorm.trials.reading import read_pairs
 
     _require_coherent(arguments)
-    described = (arguments.subjects, arguments.ids, arguments.samples, arguments.encoding)
-    sets = [as_samples(arguments.embeddings, *described)]
+    sets = [samples_of(arguments)]
     probes, cohort = (as_samples(p) if p else None for p in (arguments.probes, arguments.cohort))
     shares = []
     if arguments.cohort_share is not None:

@@ -14,6 +14,7 @@ import argparse
 
 from bayesnorm.cli import options, reading
 from bayesnorm.cli.threshold import add_threshold_options, threshold_options
+from bayesnorm.errors import InputError
 
 _TEST = {
     "system": "what was tested: its name and version",
@@ -25,7 +26,7 @@ _TEST = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("fit", metavar="FIT", help="a saved normaliser or FCDT fit")
+    parser.add_argument("fit", metavar="FIT", help="a saved normaliser, FCDT fit or verifier")
     parser.add_argument("files", nargs="*", metavar="FILE", help="evaluation scores")
     parser.add_argument("--threshold", metavar="FILE", help="a threshold saved from that fit")
     parser.add_argument("--title", help="what to call the data")
@@ -47,6 +48,11 @@ def run(arguments: argparse.Namespace) -> bool:
 
     options.check_output(arguments, arguments.fit, arguments.threshold)
     fit, evaluation = bn.load(arguments.fit), None
+    if arguments.files and isinstance(fit, bn.Verifier):
+        raise InputError(
+            f"A verifier is judged on embeddings: bayesnorm verifier FILE --check {arguments.fit} "
+            "--report report.html"
+        )
     if arguments.files:
         evaluation = reading.log(arguments, arguments.files, **reading.systems_of(fit))
     names = (*_TEST, "title", "unknown", "site", "same_people")

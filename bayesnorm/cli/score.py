@@ -76,9 +76,10 @@ def _load(arguments: argparse.Namespace) -> tuple[Any, Any]:
     """The normaliser and the threshold, either of which may be absent."""
     from bayesnorm.fcdt import Fcdt
     from bayesnorm.loading import load
+    from bayesnorm.normalizers.normalizer import Normalizer
     from bayesnorm.thresholds.threshold import Threshold
 
-    first = load(arguments.fit)
+    first = options.load_as(arguments.fit, Normalizer, Fcdt, Threshold)
     if isinstance(first, Threshold):
         if arguments.threshold:
             raise InputError(f"{arguments.fit} is a threshold already. Leave out --threshold.")

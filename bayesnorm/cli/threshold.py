@@ -17,7 +17,8 @@ from bayesnorm.cli.options import CHECK_OPTIONS, rate
 from bayesnorm.errors import InputError
 
 _AIMS = ("fmr", "level", "fnmr", "prior")
-_SETTINGS = (*_AIMS, "cost_fm", "cost_fnm", "confidence", "per_model", "extrapolate", "one_cut")
+_FLAGS = ("per_model", "extrapolate", "one_cut")
+_SETTINGS = (*_AIMS, "cost_fm", "cost_fnm", "confidence", "gallery", *_FLAGS)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,7 @@ def add_threshold_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--cost-fm", type=float, help="with --prior: the cost of a false match")
     group.add_argument("--cost-fnm", type=float, help="with --prior: that of a false non-match")
-    options.add(group, "confidence", "by", "attempts")
+    options.add(group, "confidence", "by", "attempts", "gallery")
     options.add_flag(group, "--one-cut", "with --by: give all groups the strictest one's cut")
     options.add_flag(group, "--per-model", "even FMR out across models")
     options.add(group, "assume_independent", "extrapolate")

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesnorm.arguments import Floats, Integers
 from bayesnorm.errors import InputError
+from bayesnorm.jit import summing_jit
 
 METRICS = ("cosine", "euclidean", "hamming")
 BLOCK_SCORES = 2**21
@@ -57,21 +58,16 @@ class Metric:
 
     def prepared(self, vectors: np.ndarray) -> np.ndarray:
         """Return the vectors as this metric compares them, with NaN in place of an empty one."""
+        if not self.distance:
+            return _unit_rows(as_floats(vectors))
         empty = ~vectors.any(axis=1)
-        if self.name == "hamming":
-            vectors = _signs(vectors)
-        elif self._is_euclidean:  # in float32, a short distance would be lost in rounding
-            vectors = vectors.astype(np.float64, copy=False)
-        else:
-            vectors = as_floats(vectors)
-        return self.rescaled(np.where(empty[:, None], np.nan, vectors) if empty.any() else vectors)
+        # In float32, a short Euclidean distance would be lost in rounding.
+        vectors = _signs(vectors) if self.name == "hamming" else vectors.astype(float, copy=False)
+        return np.where(empty[:, None], np.nan, vectors) if empty.any() else vectors
 
     def rescaled(self, vectors: np.ndarray) -> np.ndarray:
         """Scale prepared vectors, or their means, to unit length if this is the cosine."""
-        if self.distance:
-            return vectors
-        length = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
-        return vectors / np.where(length > 0, length, np.nan).astype(vectors.dtype)[:, None]
+        return vectors if self.distance else _unit_rows(vectors)
 
     def _of_products(self, scores: np.ndarray, bits: int) -> np.ndarray:
         return (bits - scores) / np.float64(2 * bits) if self.name == "hamming" else scores
@@ -137,6 +133,20 @@ class Metric:
             best = sign * np.partition(sign * scores, top - 1, axis=1)[:, :top]  # NaN sorts last
             found[:, block] = np.nanmean(scores, 1), np.nanstd(scores, 1), np.nanmean(best, 1)
         return found
+
+
+@summing_jit
+def _unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """A row of zeros becomes NaN."""
+    rows = np.empty(vectors.shape, vectors.dtype)
+    for i in range(len(rows)):
+        squares = 0.0
+        for k in range(rows.shape[1]):
+            squares += np.float64(vectors[i, k]) ** 2
+        scale = 1 / np.sqrt(squares)
+        for k in range(rows.shape[1]):
+            rows[i, k] = vectors[i, k] * scale
+    return rows
 
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ def diagnose(surfaces: Surfaces) -> Diagnosis:
     evidence = surfaces.evidence
     lack = float(np.hypot(*idata["posterior"]["lack_of_fit"].median(("chain", "draw")).to_numpy()))
     findings = []
-    if not axes.used[1]:
+    if not axes.used[1] and np.any(axes.lengths):  # a length of 1 says that there is no password
         findings.append("The passwords are of one length, so the surface has no length terms.")
     if not axes.used[2]:
         findings.append(

@@ -212,6 +212,7 @@ class Fcdt:
         by: By = None,
         one_cut: bool = False,
         attempts: int = 1,
+        gallery: int = 1,
         same_people: bool = False,
         extrapolate: bool = False,
         assume_independent: bool = False,
@@ -228,8 +229,9 @@ class Fcdt:
             One of `sites`. If there are several, the default is a site that was never seen.
         by, one_cut
             Columns whose groups must each meet the target, and whether all get the strictest rule.
-        attempts
-            How many tries a login allows. The target is then for all of them together.
+        attempts, gallery
+            How many tries a login allows, and how many models a search may try. The target is then
+            for all of them together.
         same_people
             Whether the calibration's people are all who will ever enrol or try, as in a household.
             The promise is then about their new passwords, and says nothing about strangers.
@@ -243,7 +245,7 @@ class Fcdt:
         """
         promise = "fmr", _target(fmr, level), as_confidence(confidence)
         scope = as_columns(by), bool(one_cut), whole("attempts", attempts, least=1)
-        aim = Aim(*promise, *scope, bool(extrapolate))  # type: ignore[arg-type]
+        aim = Aim(*promise, *scope, bool(extrapolate), whole("gallery", gallery, least=1))  # type: ignore[arg-type]
         design = {
             "assume_independent": bool(assume_independent or self.assume_independent),
             "same_people": bool(same_people),

@@ -119,6 +119,7 @@ class FcdtRule(Threshold[GridLookup]):
         return (
             f"FMR at most {stated(self.target or 0)}"
             + f" in {self.attempts} attempts" * (self.attempts > 1)
+            + f" per search of {self.gallery:,} models" * (self.gallery > 1)
             + f" for each group by {' and '.join(self.by)}" * bool(self.by)
             + f" at {100 * self.confidence:g}% confidence"
             + (f" at site {self.site!r}" if self.site else "")

@@ -21,13 +21,21 @@ from bayesnorm.reporting.frame import Frame
 from bayesnorm.reporting.page import Report
 from bayesnorm.reporting.request import Request
 from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.verifier.verifier import Verifier
 
+_SAMPLES = "Samples in the template"
 _CURVES = (0.05, 0.01, 0.002)
 _CHECKED = {"misfit": "Counted thresholds less the surface's"}
 
 
-def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) -> Report:
-    """What `bayesnorm.report` makes of an FCDT fit."""
+def build(
+    fit: Fcdt,
+    rule: object,
+    request: Request,
+    loop: ClosedLoop | None,
+    verifier: Verifier | None = None,
+) -> Report:
+    """What `bayesnorm.report` makes of an FCDT fit, or of the `verifier` whose cuts it sets."""
     request.refuse({"prior", "cost_fm", "cost_fnm", "per_model"}, "This is an FCDT fit")
     terms = {
         name: request.options[name] for name in request.options.keys() & {"site", "same_people"}
@@ -51,6 +59,8 @@ def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) ->
         assume_independent=independent, same_people=terms.get("same_people", False)
     )
     lengths, ratios = (_some(*span) for span in fit.calibrated.values())
+    if verifier:
+        ratios = sorted({round(ratio) for ratio in ratios})
     stages = loop.rates if loop else _across_adaptation(fit, chosen, frame)
     content = frame.content(
         frame.tradeoff(dev)
@@ -78,12 +88,20 @@ def build(fit: Fcdt, rule: object, request: Request, loop: ClosedLoop | None) ->
 
     asked = {"site": terms.get("site"), "assume_independent": independent}
     figures = drawings.shared(content) | _surface_figures(fit, chosen, asked)
+    if verifier:
+        content["verifier"] = verifier.to_dict()
+        figures.pop("surface", None)
+        for ax in figures["curves"].axes if "curves" in figures else ():
+            ax.set(xlabel=_SAMPLES, ylabel="Cut", title="")
     if chosen and stages is not None:
         figures["stages"], ax = drawings.panel()
         plots.fmr_across_adaptation(
-            stages, chosen.target, ax=ax, **({} if loop else {"xlabel": RATIO})
+            stages,
+            chosen.target,
+            ax=ax,
+            **({} if loop else {"xlabel": _SAMPLES if verifier else RATIO}),
         )
-    return Report.of("fcdt", content, figures)
+    return Report.of("verifier" if verifier else "fcdt", content, figures)
 
 
 def _some(low: float, high: float) -> list[float]:

@@ -28,7 +28,7 @@ from bayesnorm.thresholds.rates import percent, stated
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SCHEMA_VERSIONS = {"normalizer": 1, "fcdt": 2}
+SCHEMA_VERSIONS = {"normalizer": 1, "fcdt": 2, "verifier": 1}
 _SUFFIXES = (".html", ".htm", ".json")
 
 

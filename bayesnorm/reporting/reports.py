@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from bayesnorm.arguments import FilePath
 from bayesnorm.data.roster import Unknown
 from bayesnorm.errors import InputError
@@ -12,18 +14,19 @@ from bayesnorm.reporting.page import Report, check_path
 from bayesnorm.reporting.request import Request
 from bayesnorm.thresholds.groups import By
 from bayesnorm.thresholds.threshold import Threshold
+from bayesnorm.verifier.verifier import Verifier
 
 if TYPE_CHECKING:
     from bayesnorm.fcdt.closed_loop import ClosedLoop
 
 TEST = ("system", "tester", "dates", "crew", "conditions")
 _NUMBERS = ("fmr", "level", "fnmr", "prior", "cost_fm", "cost_fnm", "confidence", "attempts")
-_SCOPE = ("by", "site")
+_SCOPE = ("by", "site", "gallery")
 _FLAGS = ("one_cut", "per_model", "same_people", "assume_independent", "extrapolate")
 
 
 def report(
-    fit: Normalizer | Fcdt,
+    fit: Normalizer | Fcdt | Verifier,
     evaluation: Any = None,
     threshold: Threshold | FcdtRule | None = None,
     path: FilePath | None = "report.html",
@@ -38,6 +41,7 @@ def report(
     by: By = None,
     one_cut: bool = False,
     attempts: int | None = None,
+    gallery: int | None = None,
     per_model: bool = False,
     site: str | None = None,
     same_people: bool = False,
@@ -57,10 +61,11 @@ def report(
     Parameters
     ----------
     fit
-        A normaliser or an FCDT fit.
+        A normaliser, an FCDT fit or a verifier.
     evaluation
         Trials that were not fitted, on which the threshold is checked. A log of one class, or with
-        no labels, gives what rates it can.
+        no labels, gives what rates it can. For a verifier, later users' embeddings with their
+        subjects, as a dict or file, or what `Verifier.trials` makes of those.
     threshold
         One that was set on `fit`. Without it, one is set from the keywords or, if those name no
         target, at an FMR of 1% or else the strictest that the data support. Where no promise can be
@@ -77,7 +82,7 @@ def report(
         As in `Normalizer.threshold`.
     site, same_people
         As in `Fcdt.threshold`.
-    confidence, one_cut, assume_independent, extrapolate
+    confidence, gallery, one_cut, assume_independent, extrapolate
         As in both.
     unknown
         "average" judges models that were never enrolled at the cut for a user with no trials.
@@ -96,6 +101,8 @@ def report(
     options = {name: given[name] for name in (*_NUMBERS, *_SCOPE) if given[name] is not None}
     options |= {name: True for name in _FLAGS if given[name]}
     test = {name: None if given[name] is None else str(given[name]) for name in TEST}
+    if isinstance(fit, Verifier) and not isinstance(evaluation, pd.DataFrame | None):
+        evaluation = fit.trials(evaluation, by=by)
     request = Request(evaluation, unknown, title, test, options)
     if path is not None:
         check_path(path, evaluation)
@@ -107,10 +114,14 @@ def report(
         from bayesnorm.reporting import fcdt
 
         made = fcdt.build(fit, threshold, request, closed_loop)
+    elif isinstance(fit, Verifier):
+        from bayesnorm.reporting import fcdt
+
+        made = fcdt.build(fit.fcdt, threshold or fit.threshold, request, None, fit)
     else:
         raise InputError(
-            f"A report needs a normaliser or an FCDT fit, not a {type(fit).__name__}. Make one "
-            "with fit, or open one with load."
+            f"A report needs a normaliser, an FCDT fit or a verifier, not a {type(fit).__name__}. "
+            "Make one with fit, or open one with load."
         )
     if path is not None:
         made.save(path)

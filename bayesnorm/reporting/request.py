@@ -97,8 +97,8 @@ class Request:
             confidence = as_confidence(self.options.get("confidence", 0.95))
             return {"confidence": confidence, "attempts": self.attempts(threshold)} | self._design
         aim, design = threshold.aim, {"assume_independent": threshold.unit == "trials"}
-        scope = {name: getattr(aim, name) for name in ("confidence", "by", "one_cut", "attempts")}
-        return scope | design | self._design
+        names = "confidence", "by", "one_cut", "attempts", "gallery"
+        return {name: getattr(aim, name) for name in names} | design | self._design
 
     def attempts(self, threshold: Threshold | None) -> int:
         """How many attempts a login is allowed when the evaluation is judged."""

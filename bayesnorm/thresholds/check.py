@@ -169,6 +169,11 @@ def check(
         )
     if groups and judged and aim.target and by and by != aim.by:
         findings += _uneven(groups, aim)
+    if judged and aim.gallery > 1 and rates["fmr"].lower > aim.per_comparison:
+        findings.append(
+            f"The cut allows for {percent(aim.per_comparison)} of single comparisons to pass, and "
+            "clearly more do. So searches of a full gallery may exceed the target."
+        )
     findings += (too_many := [*_too_many_rejected(evidence, context, rates.get("fnmr"), labelled)])
     findings += _cautions(aim, repeated, people, mix, failures)
     if set_aside:

@@ -61,8 +61,8 @@ def assumptions(aim: Aim, cuts: Cuts, evidence: Evidence, fmr: Rate) -> Iterator
         )
     if aim.gallery > 1:
         yield (
-            f"A search is of up to {aim.gallery:,} models, which are like these on average. The cut "
-            "allows for the worst case, in which its comparisons err independently."
+            f"A search is of up to {aim.gallery:,} models, which are like these on average. The "
+            "cut allows for the worst case, in which its comparisons err independently."
         )
     if aim.target is None:
         yield "This threshold minimises expected cost if the LLRs are calibrated."

@@ -24,12 +24,11 @@ from bayesnorm.embeddings.samples import Samples, as_samples
 from bayesnorm.embeddings.similarity import Metric
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.fcdt import fit_fcdt
-from bayesnorm.fcdt.rule import set_rule
 from bayesnorm.model.logistic import fit_fusion
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.groups import By, as_columns
-from bayesnorm.thresholds.rates import Rate, target_of
+from bayesnorm.thresholds.rates import target_of
 from bayesnorm.trials import as_trials, is_genuine
 from bayesnorm.verifier.matcher import Matcher, quality_terms
 from bayesnorm.verifier.replay import Attempts, Life, histories, replay
@@ -83,13 +82,8 @@ def fit_verifier(
     samples = as_samples(embeddings, subjects, columns=columns)
     if absent := [name for name in aim.by if name not in samples.columns]:
         raise InputError(f"by names {some(absent)}, which the samples lack. Pass it in columns.")
-    stored = (
-        [] if columns is not None else samples.columns
-    )  # with the embeddings, and not asked for
     numbers = samples.columns.select_dtypes("number").astype(float)
-    names = [
-        x for x in numbers if x not in ("session", *aim.by, *stored) and numbers[x].nunique() > 1
-    ]
+    names = [x for x in numbers if x not in ("session", *aim.by) and numbers[x].nunique() > 1]
     quality, kind = learn_covariates(numbers, names, []), Metric.suiting(samples.vectors, metric)
     samples = replace(samples, vectors=kind.prepared(samples.vectors))
     samples = samples.take(~np.isnan(samples.vectors).any(axis=1))
@@ -98,9 +92,15 @@ def fit_verifier(
 
     held_out, weights, capacity, poisoned = study.run()
     fcdt = fit_fcdt(held_out, seed=seed, progress=progress)
-    rule = set_rule(fcdt.surfaces, fcdt.sites[0], aim, {"same_people": False}, level)
-    matcher = Matcher(kind, study.space, weights, quality, capacity)
-    return Verifier(matcher, fcdt, rule, _calibration(held_out), poisoned(rule))
+    rule = fcdt.threshold(fmr, level=level, confidence=confidence, by=by, **scope)
+    laxest = rule.table(password_length=1, training_frames=1)["threshold"].min()
+    return Verifier(
+        Matcher(kind, study.space, weights, quality, capacity),
+        fcdt,
+        rule,
+        _calibration(held_out),
+        poisoned.rate(laxest, "fmr", 2 * aim.confidence - 1),
+    )
 
 
 class _Block(NamedTuple):
@@ -120,9 +120,9 @@ class _Study:
         self.samples, self.terms, self.aim = samples, terms, aim
         self.random, self.person = np.random.default_rng(seed), samples.people("A verifier").codes
         people = histories(samples, np.ones(len(samples), bool))
-        if (repeated := sum(len(rows) > 1 for rows in people)) < 2 * VERIFIER_FOLDS:
+        if (repeated := sum(len(rows) > 1 for rows in people)) <= VERIFIER_FOLDS:
             raise InputError(
-                f"A verifier needs at least {2 * VERIFIER_FOLDS} people with two or more samples "
+                f"A verifier needs at least {VERIFIER_FOLDS + 1} people with two or more samples "
                 f"each, and there are {repeated}. Most targets need dozens."
             )
         # Those with a single sample come last, so that every fold has owners who log in.
@@ -133,16 +133,17 @@ class _Study:
         self.fold = fold[self.person]
         self.blocks, self.space = self._spaces()
 
-    def run(self) -> tuple[pd.DataFrame, Weights, int, Callable[[Any], Rate]]:
+    def run(self) -> tuple[pd.DataFrame, Weights, int, Evidence]:
         """The closed loop's trials, the weights to deploy, and how many samples a template counts.
 
-        Last comes a function from the rule to the FMR of templates that are poisoned to the limit.
+        Last come trials with the highest scores that any poisoning of their templates could give.
         """
         supervised = [self._replayed(block, None, REPLAYED_TRIALS[0]) for block in self.blocks]
         everyone = Attempts.joined(supervised)
         each = [self._weights(everyone, block.folds) for block in self.blocks]
         pairs = zip(each, supervised, strict=True)
         fixed, adapted = np.concatenate([w.both(x.features, self._terms(x)) for w, x in pairs]).T
+        # The cuts are not known yet. They usually admit about half of the target.
         cut = self._evidence(everyone, adapted).quantile(self.aim.per_comparison / 2)
         needed = (cut - fixed)[self._genuine(everyone) & (adapted >= cut) & (fixed < cut)]
         allowance = float(np.quantile(needed, 1 - FORGONE_LOGINS)) if len(needed) else 0.0
@@ -154,13 +155,8 @@ class _Study:
         scores = np.concatenate([scores for _, scores in closed])
         table = found.table(self.samples, scores, self.aim.by, "person")
         capacity = int(min(SURFACE_REACH * found.count.max(), TEMPLATE_CAPACITY))
-        ceiling = self._evidence(everyone, fixed + allowance)
-
-        def poisoned(rule: Any) -> Rate:
-            laxest = rule.at(password_length=1, training_frames=np.arange(1, capacity + 1)).min()
-            return ceiling.rate(laxest, "fmr", 2 * self.aim.confidence - 1)
-
-        return table, replace(self._weights(everyone), allowance=allowance), capacity, poisoned
+        deployed = replace(self._weights(everyone), allowance=allowance)
+        return table, deployed, capacity, self._evidence(everyone, fixed + allowance)
 
     def _spaces(self) -> tuple[list[_Block], Space]:
         vectors, rows = self.samples.vectors, self.random.permutation(len(self.samples))
@@ -172,17 +168,16 @@ class _Study:
             scatter = np.delete(scatters, folds, axis=0).sum(axis=0)
             return Space.learn(vectors[kept], self.person[kept], scatter)
 
-        blocks = [_Block(x, without(x)) for x in combinations(range(VERIFIER_FOLDS), 2)]
-        whole_space = without([])
-        seen = [(x.space, own[x.folds[0]]) for x in blocks if x.folds[1] == VERIFIER_FOLDS - 1]
-        seen += [(blocks[-1].space, own[-1]), *((whole_space, x) for x in own)]
-        extremes = np.concatenate([space.extremes(vectors[x]) for space, x in seen])
-        return blocks, whole_space.judging(extremes)
+        pairs = {x: without(x) for x in combinations(range(VERIFIER_FOLDS), 2)}
+        alone = [without([fold]).statistics(vectors[x]) for fold, x in enumerate(own)]
+        held_out = np.concatenate(alone)
+        blocks = [_Block(folds, space.floored(held_out)) for folds, space in pairs.items()]
+        return blocks, without([]).floored(held_out).judging(held_out)
 
     def _replayed(
         self, block: _Block, accepts: Callable[[Attempts], Flags] | None, trials: float
     ) -> Attempts:
-        """Each of the block's folds as owners, with about its share of so many impostor `trials`."""
+        """Both of the block's folds as owners, with their share of so many impostor `trials`."""
         states = (VERIFIER_FOLDS - 1) * sum(map(len, self.people))
         parts = []
         for own, other in (block.folds, block.folds[::-1]):

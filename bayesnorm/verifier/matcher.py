@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesnorm.arguments import Floats
+from bayesnorm.arguments import Flags, Floats
 from bayesnorm.data.covariates import Covariate, design, restored_covariate
 from bayesnorm.embeddings.similarity import Metric
 from bayesnorm.errors import InputError
@@ -20,7 +20,8 @@ _AXES = {
     "centre": ("axis",),
     "matrix": ("axis", "product"),
     "scales": ("whitening", "axis"),
-    "usual": ("end", "statistic"),
+    "usual": ("role", "end", "statistic"),
+    "floor": ("moment",),
 }
 UNUSUAL = (
     "unlike any that the verifier was fitted on, as those of another matcher or of a broken "
@@ -57,8 +58,8 @@ class Matcher:
             f"several, and not {vectors.dtype} of shape {vectors.shape}."
         )
 
-    def probe_points(self, vectors: np.ndarray) -> np.ndarray:
-        return self.space.points(vectors, np.ones(len(vectors), int))
+    def enrollable(self, vectors: np.ndarray) -> Flags:
+        return ~np.isnan(self.space.points(vectors, np.ones(len(vectors), int))[:, 0])
 
     def template_points(self, template: Template) -> np.ndarray:
         """The points of its enrolment and of its present state."""
@@ -104,7 +105,7 @@ class Matcher:
 
 def quality_terms(quality: Sequence[Covariate], columns: Any, count: int) -> Floats | None:
     """By probe and term, or None if no quality is given. A missing value counts as average."""
-    if not (given := [x.name for x in quality if x.name in columns]):
+    if not quality or not (given := [x.name for x in quality if x.name in columns]):
         return None
     table = pd.DataFrame({name: np.broadcast_to(columns[name], count) for name in given})
     return np.nan_to_num(design(quality, table, count))

@@ -50,13 +50,12 @@ class Attempts:
 
     def groups(self, samples: Samples, by: Sequence[str]) -> dict[str, Any]:
         """A column that never varies within a person describes the owner, and else the probe."""
-        varies = (
-            samples.columns[list(by)].groupby(samples.people("A replay").codes).nunique().max() > 1
-        )
+        by_person = samples.columns[list(by)].groupby(samples.people("A replay").codes)
+        varies = by_person.nunique().max() > 1
         return {x: samples.columns[x].array[self.probe if varies[x] else self.owner] for x in by}
 
     def table(self, samples: Samples, score: Floats, by: Sequence[str], name: str) -> pd.DataFrame:
-        """The trials as FCDT takes them, with samples for frames. People get a `name` and a number."""
+        """As FCDT takes trials, with samples for frames. People get a `name` and a number."""
         person, columns = samples.people("A replay").codes, samples.columns
         genuine = person[self.owner] == person[self.probe]
 
@@ -115,7 +114,7 @@ def replay(
     """
     vectors, person = samples.vectors, samples.people("A replay").codes
     used = np.unique(np.concatenate([impostors, *(life.logins for life in lives)]))
-    probes = space.points(vectors[used], np.ones(len(used), int))
+    probes = space.probe_points(vectors[used])
     owner = np.array([life.enrolment[0] for life in lives])
     count = np.array([len(life.enrolment) for life in lives])
     mean = np.array([vectors[life.enrolment].mean(axis=0) for life in lives])
@@ -143,7 +142,11 @@ def replay(
         yield attacks(np.arange(len(lives)), each)
         for step in range(max(len(life.logins) for life in lives)):
             active = np.flatnonzero([step < len(life.logins) for life in lives])
-            yield (logins := attempts(active, np.array([lives[x].logins[step] for x in active])))
+            yield (
+                logins := attempts(
+                    active, np.array([lives[x].logins[step] for x in active.tolist()])
+                )
+            )
             changed = learn(logins)
             if accepts:
                 intruded = active[random.random(len(active)) < INTRUSIONS]

@@ -4,14 +4,14 @@ No one amount of whitening suits every matcher, so a pair is compared under thre
 scale the axes of the covariance within a person, so one product with a matrix serves them all.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Floats, Integers
-from bayesnorm.constants import COHORT_TAIL, USUAL_MARGIN, VERIFIER_COHORT, WHITENING
+from bayesnorm.constants import COHORT_TAIL, RARE_COHORT, USUAL_MARGINS, VERIFIER_COHORT, WHITENING
 from bayesnorm.embeddings.similarity import blocks
 from bayesnorm.jit import summing_jit
 
@@ -37,13 +37,17 @@ class Space:
     scales
         By whitening, the weight of each coordinate in a product.
     usual
-        The least and the greatest lengths and component along the mean that a sample may have.
+        The least and the greatest lengths and component along the mean: of a probe, and then of an
+        enrolled sample.
+    floor
+        No vector's best cohort scores count as lower or narrower than this.
     """
 
-    centre: Floats
+    centre: np.ndarray
     matrix: np.ndarray
     scales: np.ndarray
-    usual: Floats
+    usual: Floats = field(default_factory=lambda: np.tile([[-np.inf], [np.inf]], (2, 1, _JUDGED)))
+    floor: Floats = field(default_factory=lambda: np.array([-np.inf, 1e-6]))
 
     @classmethod
     def learn(cls, vectors: np.ndarray, person: Integers, scatter: Floats) -> Self:
@@ -59,19 +63,35 @@ class Space:
         cohort /= np.sqrt(cohort**2 @ scales[1] + 1e-300)[:, None]
         along = centre / (np.linalg.norm(centre) or 1)
         matrix = np.column_stack([axes, along, axes @ (cohort * scales[1]).T])
-        anything = np.tile([[-np.inf], [np.inf]], _JUDGED)
-        return cls(centre, matrix.astype(np.float32), scales.astype(np.float32), anything)
+        return cls(centre.astype(np.float32), matrix.astype(np.float32), scales.astype(np.float32))
 
-    def judging(self, extremes: Floats) -> Self:
-        """The space that takes as usual what lies near these `extremes` of new people's samples."""
-        low, high = extremes.min(axis=0), extremes.max(axis=0)
-        margin = USUAL_MARGIN * (high - low)
-        return replace(self, usual=np.array([low - margin, high + margin], float))
+    def statistics(self, vectors: np.ndarray) -> Floats:
+        """What `floored` and `judging` take, of samples that this space was not learned from."""
+        return self.probe_points(vectors)[:, -_EXTRA:].astype(float)
+
+    def floored(self, statistics: Floats) -> Self:
+        """A vector unlike the cohort scores low against it, and must gain little by that."""
+        cohort = statistics[:, [_COHORT_MEAN, _COHORT_SD]]
+        return replace(self, floor=np.nanquantile(cohort, RARE_COHORT, axis=0))
+
+    def judging(self, statistics: Floats) -> Self:
+        """The space that takes as usual what lies near these samples."""
+        low, high = (end(statistics[:, :_JUDGED], axis=0) for end in (np.nanmin, np.nanmax))
+        margins = np.outer(USUAL_MARGINS, high - low + 1e-3)
+        return replace(self, usual=np.stack([low - margins, high + margins], axis=1))
 
     def points(self, vectors: np.ndarray, counts: Integers) -> np.ndarray:
-        """A row for each mean of so many samples. It is NaN for one that is not usual."""
-        products = (vectors - self.centre).astype(np.float32) @ self.matrix
-        return _points(products, counts, self.scales, self.usual)
+        """A row for each mean of so many enrolled samples. It is NaN for one that is not usual."""
+        centred = np.subtract(vectors, self.centre, dtype=np.float32)
+        # For a template's two rows, BLAS is several times quicker with one at a time.
+        products = (
+            (centred[:, None] @ self.matrix)[:, 0] if len(counts) == 2 else centred @ self.matrix
+        )
+        return _points(products, counts, self.scales, self.usual, self.floor)
+
+    def probe_points(self, vectors: np.ndarray) -> np.ndarray:
+        """`points` of probes, which have a count of 0."""
+        return self.points(vectors, np.zeros(len(vectors), int))
 
     def features(
         self, templates: np.ndarray, probes: np.ndarray, rows: Integers, others: Integers
@@ -86,11 +106,6 @@ class Space:
         """`features` of every template against every probe."""
         return _all_features(templates, probes, self.scales)
 
-    def extremes(self, vectors: np.ndarray) -> Floats:
-        """The least and greatest of the statistics by which these samples are judged."""
-        judged = self.points(vectors, np.ones(len(vectors), int))[:, -_EXTRA:][:, :_JUDGED]
-        return np.array([np.nanmin(judged, axis=0), np.nanmax(judged, axis=0)])
-
 
 def within_scatter(vectors: np.ndarray, person: Integers) -> Floats:
     """The sum of the outer products of the samples' departures from their person's mean."""
@@ -104,7 +119,7 @@ def within_scatter(vectors: np.ndarray, person: Integers) -> Floats:
 
 @summing_jit
 def _points(
-    products: np.ndarray, counts: Integers, scales: np.ndarray, usual: Floats
+    products: np.ndarray, counts: Integers, scales: np.ndarray, usual: Floats, floor: Floats
 ) -> np.ndarray:
     size = scales.shape[1]
     points = np.empty((len(products), size + _EXTRA), np.float32)
@@ -118,16 +133,18 @@ def _points(
         mean, sd = _moments_above(cohort, np.float32(-np.inf))
         top, spread = _moments_above(cohort, np.float32(mean + COHORT_TAIL * sd))
         length = np.exp(extra[_LENGTHS + 1])
-        extra[_COHORT_MEAN], extra[_COHORT_SD] = top / length, max(spread, sd / 10) / length
+        extra[_COHORT_MEAN] = max(top / length, floor[0])
+        extra[_COHORT_SD] = max(spread / length, floor[1])
+        low, high = usual[min(counts[i], 1)]
         for j in range(_JUDGED):
             is_mean = counts[i] > 1 and j < _ALONG_MEAN  # which is shorter than a sample
-            if not (extra[j] <= usual[1, j] and (is_mean or extra[j] >= usual[0, j])):
+            if not (extra[j] <= high[j] and (is_mean or extra[j] >= low[j])):
                 points[i] = np.nan
     return points
 
 
 @summing_jit
-def _moments_above(values: np.ndarray, level: float) -> tuple[float, float]:
+def _moments_above(values: np.ndarray, level: Any) -> tuple[Any, Any]:
     """The mean and deviation of the values that reach `level`, or of none."""
     count = total = squares = np.float32(0)
     for k in range(len(values)):
@@ -137,11 +154,11 @@ def _moments_above(values: np.ndarray, level: float) -> tuple[float, float]:
         squares += counted * values[k] * values[k]
     if not count:
         return level, 0.0
-    return total / count, np.sqrt(max(squares / count - (total / count) ** 2, 0))
+    return total / count, np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
 
 
 @summing_jit
-def _product(first: np.ndarray, second: np.ndarray, scale: np.ndarray) -> float:
+def _product(first: np.ndarray, second: np.ndarray, scale: np.ndarray) -> np.float32:
     total = np.float32(0)
     for k in range(len(scale)):
         total += first[k] * second[k] * scale[k]

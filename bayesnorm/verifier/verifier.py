@@ -18,6 +18,7 @@ from bayesnorm.fcdt.fcdt import Fcdt
 from bayesnorm.fcdt.lookup import GridLookup
 from bayesnorm.fcdt.rule import FcdtRule
 from bayesnorm.io import storage
+from bayesnorm.jit import jit
 from bayesnorm.model.diagnosis import Diagnosis
 from bayesnorm.normalizers.combiner import restore_raw_score
 from bayesnorm.thresholds.check import Check
@@ -48,9 +49,9 @@ class Decision:
         return expit(self.llr + logit(fraction("prior", prior)))
 
     def __bool__(self) -> bool:
-        if type(self.accepted) is not bool:
-            raise InputError("These are decisions on rows of probes. Read each from accepted.")
-        return self.accepted
+        if type(self.accepted) is not bool and len(self.accepted) > 1:
+            raise InputError("These are decisions on several probes. Read each from accepted.")
+        return bool(self.accepted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,7 @@ class Verifier:
         """
         matcher = self.matcher
         vectors = matcher.prepared(samples)
-        if (unusable := np.isnan(matcher.probe_points(vectors)[:, 0])).any():
+        if (unusable := ~matcher.enrollable(vectors)).any():
             row = unusable.argmax()
             fault = UNUSUAL if np.isfinite(vectors[row]).all() else "empty or not finite"
             raise InputError(f"The numbers of sample {row} are {fault}. Record another.")
@@ -112,8 +113,8 @@ class Verifier:
         Without its group, a probe gets the strictest cut.
         """
         accepted, llr = self._decided(_as_template(template), self.matcher.prepared(probe), columns)
-        if np.ndim(probe) == 1:
-            return Decision(bool(accepted[0]), float(llr[0]))
+        if len(llr) == 1 and np.asarray(probe).ndim == 1:
+            return Decision(accepted.item(), llr.item())
         return Decision(accepted, llr)
 
     def adapt(self, template: AnyTemplate, probe: Any, **columns: Any) -> Template:
@@ -138,7 +139,7 @@ class Verifier:
                 f"The promise is for a search of {gallery:,} template{'s' * (gallery > 1)}, and "
                 f"these are {len(templates):,}. Fit with gallery={len(templates)} or more."
             )
-        matcher, probes = self.matcher, self.matcher.probe_points(self._one(probe))
+        matcher, probes = self.matcher, self.matcher.space.probe_points(self._one(probe))
         if not templates:
             return Search(None, {})
         each = [*map(_as_template, templates.values())]
@@ -164,12 +165,12 @@ class Verifier:
         """
         matcher, samples = self.matcher, as_samples(embeddings, subjects, columns=columns)
         vectors = matcher.prepared(samples.vectors)
-        usable = ~np.isnan(matcher.probe_points(vectors)[:, 0])
+        usable = matcher.enrollable(vectors)
         samples = replace(samples, vectors=vectors)
         people = histories(samples, usable)
         if len(people) < 2:
             raise InputError(
-                f"A check needs two or more users with samples that are neither empty nor {UNUSUAL}."
+                f"A check needs two or more users whose samples are not empty, nor {UNUSUAL}."
             )
         groups = [
             x for x in dict.fromkeys(self.threshold.by + as_columns(by)) if x in samples.columns
@@ -181,9 +182,8 @@ class Verifier:
             return matcher.weights.scores(attempts.features, own)
 
         def accepts(attempts: Attempts) -> Flags:
-            return self._judged(scores(attempts), attempts.count, attempts.groups(samples, groups))[
-                0
-            ]
+            own = attempts.groups(samples, [x for x in self.threshold.by if x in groups])
+            return self._judged(scores(attempts), attempts.count, own)[0]
 
         wanted = np.clip(REPLAYED_ERRORS / self.threshold.aim.per_comparison, *REPLAYED_TRIALS)
         found = replay(
@@ -220,7 +220,7 @@ class Verifier:
         return self.fcdt.diagnose()
 
     def to_arviz(self, *, seed: int = 0) -> "ArvizData":
-        """The posterior of how the cut follows a template's samples, as `Fcdt.to_arviz` gives it."""
+        """The posterior of how the cut follows a template's samples, as in `Fcdt.to_arviz`."""
         return self.fcdt.to_arviz(seed=seed)
 
     def to_dict(self) -> dict[str, Any]:
@@ -268,7 +268,7 @@ class Verifier:
         self, template: Template, vectors: np.ndarray, columns: Mapping[str, Any]
     ) -> tuple[Flags, Floats]:
         matcher = self.matcher
-        points = matcher.template_points(template), matcher.probe_points(vectors)
+        points = matcher.template_points(template), matcher.space.probe_points(vectors)
         count = min(template.samples, matcher.capacity)
         return self._judged(matcher.scores(*points, columns), count, columns)
 
@@ -276,10 +276,10 @@ class Verifier:
         self, scores: Floats, count: Any, columns: Mapping[str, Any]
     ) -> tuple[Flags, Floats]:
         """The decisions and LLRs, for templates of `count` samples."""
-        cut, slope, offset = self._by_count[:, count - 1]
-        if len(columns):
-            cut = self._group_cuts(count, columns, len(scores))
-        return scores >= cut, np.fmax(slope * scores + offset, -np.inf)
+        accepted, llr = _decide(scores, self._by_count[count - 1].reshape(-1, 3))
+        if columns:
+            accepted = scores >= self._group_cuts(count, columns, len(scores))
+        return accepted, llr
 
     def _group_cuts(self, count: Any, columns: Mapping[str, Any], probes: int) -> Floats:
         by, group = self.threshold.by, None
@@ -296,7 +296,7 @@ class Verifier:
         """For each number of samples: the strictest cut, and the LLR's slope and offset."""
         count = np.arange(1, self.matcher.capacity + 1)
         cuts = self.threshold.at(password_length=1, training_frames=count)
-        return np.vstack([cuts, self._calibration.T @ [1 / count, 1 - 1 / count]])
+        return np.c_[cuts, np.c_[1 / count, 1 - 1 / count] @ self._calibration].copy()
 
     def _lines(self) -> list[str]:
         rule, stages = self.threshold, self.threshold.fnmr_by_stage.itertuples()
@@ -305,8 +305,8 @@ class Verifier:
             f"Held-out FNMR {rule.fnmr}",
             "FNMR by a template's samples: "
             + ", ".join(f"{percent(x.fnmr)} at {x.frames_per_length:.0f}" for x in stages),
-            f"A template that is poisoned to the limit admits {percent(self.poisoned_fmr.estimate)} "
-            "of impostors.",
+            f"A template poisoned to the limit admits {percent(self.poisoned_fmr.estimate)} of "
+            "impostors.",
         ]
 
     def __repr__(self) -> str:
@@ -318,3 +318,13 @@ class Verifier:
 
 def _as_template(template: AnyTemplate) -> Template:
     return template if isinstance(template, Template) else Template(template)
+
+
+@jit
+def _decide(scores: Floats, terms: Floats) -> tuple[Flags, Floats]:
+    """`terms` are a cut, a slope and an offset: a row for each score, or one for all."""
+    accepted, llr = np.empty(len(scores), np.bool_), np.empty(len(scores))
+    for i, score in enumerate(scores):
+        cut, slope, offset = terms[i % len(terms)]
+        accepted[i], llr[i] = score >= cut, -np.inf if np.isnan(score) else slope * score + offset
+    return accepted, llr

@@ -7,8 +7,11 @@ import numpy as np
 
 from bayesnorm.arguments import Flags, Floats
 from bayesnorm.constants import FEATURE_PRIOR, LOGINS_PER_PERSON, SCORE_QUANTILES
+from bayesnorm.jit import summing_jit
 from bayesnorm.model.logistic import Prior, posterior_mode
 from bayesnorm.verifier.space import FEATURES, MATURITY, S_NORM
+
+_AVERAGE = np.zeros((1, 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +51,40 @@ class Weights:
 
     def both(self, features: Floats, terms: Floats | None) -> Floats:
         """By attempt, the scores against the enrolment and against the present template."""
-        scores = features @ self.features + self.offset
-        if terms is not None:
-            level, gain = (self.quality @ terms.T)[..., None]
-            scores += level + gain * features[..., S_NORM]
-        return scores
+        return _both(features, self.features, self.offset, self._effects(terms))
 
     def scores(self, features: Floats, terms: Floats | None) -> Floats:
         """The score that decides each attempt. Without `terms`, a probe is of average quality."""
-        both = self.both(features, terms)
-        return np.minimum(both[:, 0] + self.allowance, both[:, 1])
+        return _scores(features, self.features, self.offset, self._effects(terms), self.allowance)
+
+    def _effects(self, terms: Floats | None) -> Floats:
+        return _AVERAGE if terms is None else terms @ self.quality.T
 
     @classmethod
     def restore(cls, settings: dict[str, Any]) -> Self:
-        arrays = {name: np.array(settings[name]) for name in ("features", "quality")}
+        arrays: dict[str, Any] = {
+            name: np.array(settings[name]) for name in ("features", "quality")
+        }
         return cls(**settings | arrays)
+
+
+@summing_jit
+def _both(features: Floats, weights: Floats, offset: float, effects: Floats) -> Floats:
+    """`effects` are those of the probe's quality: a row for each attempt, or one for all."""
+    scores = np.empty((len(features), 2))
+    for i in range(len(features)):
+        level, gain = effects[i % len(effects)]
+        for state in range(2):
+            total = offset + level + gain * features[i, state, S_NORM]
+            for k in range(FEATURES):
+                total += weights[k] * features[i, state, k]
+            scores[i, state] = total
+    return scores
+
+
+@summing_jit
+def _scores(
+    features: Floats, weights: Floats, offset: float, effects: Floats, allowance: float
+) -> Floats:
+    both = _both(features, weights, offset, effects)
+    return np.minimum(both[:, 0] + allowance, both[:, 1])

@@ -112,3 +112,19 @@ def test_deleted_users_rows_are_set_aside_and_counted(norm, threshold, evaluatio
     smaller.save(tmp_path / "t.nc")
     evaluation.to_csv(tmp_path / "log.csv", index=False)
     assert main(f"threshold {tmp_path}/t.nc --check {tmp_path}/log.csv".split()) == 0
+
+
+def test_the_promise_holds_per_search_of_a_gallery(system):
+    norm = bn.fit(system.trials(people=300, repeats=1), "z")
+    strangers = system.trials(people=1000, repeats=1, genuine=0, batch=1)
+
+    def any_of_twenty(threshold):
+        return threshold.accepts(strangers).reshape(3, 20, -1).any(axis=1).mean()
+
+    assert any_of_twenty(norm.threshold(0.05)) > 0.3
+    threshold = norm.threshold(0.05, gallery=20)
+    assert 0.01 < any_of_twenty(threshold) <= 0.05
+    assert "per search of 20 models" in threshold.promise
+    raised = threshold.check(strangers.assign(score=strangers["score"] + 0.7))
+    assert raised.verdict != "held"
+    assert any("searches of a full gallery" in finding for finding in raised.findings)
