@@ -1,6 +1,7 @@
 """The default normaliser, and what its posterior says about models and people."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from bayesnorm.normalizers.arviz_groups import (
     unadjusted_of,
 )
 from bayesnorm.normalizers.intervals import llr_interval
+from bayesnorm.normalizers.lack_of_fit import LackOfFit
 from bayesnorm.normalizers.normalizer import Normalizer
 from bayesnorm.normalizers.summaries import Summaries
 
@@ -63,7 +65,10 @@ class BayesNormalizer(Normalizer):
         """One system alone, for its scores as they would be at average covariates."""
         if name not in self.systems:
             raise InputError(f"The systems are {some(self.systems, 20)}, not {name!r}.")
-        return self.of(self.scorer.parts[self.systems.index(name)], self._origin)
+        number, origin = self.systems.index(name), self._origin
+        if "lack_of_fit" in origin:
+            origin = origin | {"lack_of_fit": [origin["lack_of_fit"][number]]}
+        return self.of(self.scorer.parts[number], origin)
 
     def effects(self, *, prob: float = 0.9) -> pd.DataFrame:
         """What one deviation of each covariate does, by `system` and `term`.
@@ -177,7 +182,8 @@ class BayesNormalizer(Normalizer):
             Posterior medians of `mean`, `scale`, `gamma1` and `gamma2`, each with `_lower` and
             `_upper`; `own_mean`, the model's unpooled estimate; `population_mean`; and `trials`.
             The gammas are the learned weights of a model's own mean and variance. Where the warp
-            bends, `mean` is the score's median and `scale` half of its central 68%.
+            bends, `mean` and `scale` are those of a Gaussian on the warped axis: its median, and
+            half of its central 68%. Those of impostors allow for the hierarchy's lack of fit.
         """
         return self._summaries(lambda own: own.model_parameters(models, prob))
 
@@ -214,14 +220,25 @@ class BayesNormalizer(Normalizer):
                 "Each system has a posterior of its own. Ask one of them, as in "
                 f"norm.system({self.systems[0]!r})."
             )
-        return Summaries(self.scorer.parts[0], self._origin["seed"]).wolves(share)
+        return Summaries(self.scorer.parts[0], LackOfFit(), self._origin["seed"]).wolves(share)
 
     def _facts(self) -> dict[str, object]:
         return super()._facts() | {"Sampling": self.convergence}
 
+    @cached_property
+    def _lack_of_fit(self) -> list[LackOfFit]:
+        """Each system's."""
+        if self.scorer.enrolment.sample is not None:
+            return [LackOfFit.of(part) for part in self.scorer.parts]
+        return [LackOfFit(*x) for x in self._origin.get("lack_of_fit", [()] * len(self.systems))]
+
+    def _from_trials(self) -> dict[str, Any]:
+        return {"lack_of_fit": self._lack_of_fit}
+
     def _summaries(self, ask: Callable[[Summaries], xr.Dataset]) -> xr.Dataset:
         """The answer of each system's posterior, along `system` if there are several."""
-        views = [ask(Summaries(part, self._origin["seed"])) for part in self.scorer.parts]
+        each = zip(self.scorer.parts, self._lack_of_fit, strict=True)
+        views = [ask(Summaries(*system, self._origin["seed"])) for system in each]
         if len(views) == 1:
             return views[0]
         return xr.concat(views, pd.Index(self.systems, object, name="system"), "all", join="outer")

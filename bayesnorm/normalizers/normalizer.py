@@ -290,10 +290,11 @@ class Normalizer:
             If that would lose something: another kind of file, a full fit's trials, later
             enrolments, or whatever was saved there since this fit came from it.
         """
-        enrolment = self.scorer.enrolment
+        enrolment, origin = self.scorer.enrolment, self._origin
         if scoring_only:
+            origin = origin | self._from_trials()
             enrolment = replace(enrolment.for_scoring(), sketch=enrolment.seen().sketch())
-        settings = self.scorer.settings() | {"origin": self._origin}
+        settings = self.scorer.settings() | {"origin": origin}
         groups = replace(self.scorer, enrolment=enrolment).groups()
         storage.save(
             path,
@@ -308,6 +309,10 @@ class Normalizer:
     @classmethod
     def restore(cls, settings: dict[str, Any], tree: xr.DataTree) -> Self:
         return cls(CurveScorer.restore(settings, tree), settings["origin"])
+
+    def _from_trials(self) -> dict[str, Any]:
+        """What a fit saved for scoring alone must be told, as it has no trials to measure it on."""
+        return {}
 
     def _combined_columns(self) -> dict[str, list[str]]:
         if self.scorer.raw_score.from_matcher:

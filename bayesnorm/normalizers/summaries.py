@@ -21,15 +21,10 @@ from bayesnorm.model.conjugate import (
 )
 from bayesnorm.model.pooling import between_variance, pooled
 from bayesnorm.normalizers.arviz_groups import SAMPLE, thinned
+from bayesnorm.normalizers.lack_of_fit import LackOfFit
 from bayesnorm.normalizers.scorer import CurveScorer
 
 _CHUNK = 128
-
-
-def _by_chunk(draws: Population, moments: Moments) -> Iterator[CellPosterior]:
-    """Posteriors by draw, model and label."""
-    for chunk in moments.chunks(_CHUNK):
-        yield cell_posteriors(draws, chunk).by_label()
 
 
 def _quantiles(samples: Floats, prob: float) -> Floats:
@@ -42,16 +37,17 @@ def _quantiles(samples: Floats, prob: float) -> Floats:
 class Summaries:
     """The posterior of a Bayesian fit's models. `BayesNormalizer` describes each result."""
 
-    def __init__(self, scorer: CurveScorer, seed: int) -> None:
+    def __init__(self, scorer: CurveScorer, lack_of_fit: LackOfFit, seed: int) -> None:
         self.scorer, self.method, self.seed = scorer, scorer.bayes, seed
+        self.lack_of_fit = lack_of_fit
 
     def model_parameters(self, models: Any, prob: float) -> xr.Dataset:
         prob, method, draws = fraction("prob", prob), self.method, self._draws()
         rows = self._rows(models)
         moments = self.scorer.enrolment.moments.take(rows)
         found: dict[str, list[Floats]] = {"mean": [], "scale": [], "gamma1": [], "gamma2": []}
-        for posterior in _by_chunk(draws, moments):
-            mean, sd = (_quantiles(x, prob) for x in mean_and_sd(posterior, self._random()))
+        for posterior, corrected in self._by_chunk(draws, moments):
+            mean, sd = (_quantiles(x, prob) for x in mean_and_sd(corrected, self._random()))
             centre = method.scores(mean)
             found["mean"].append(centre[[0, 2, 1]] if method.axis.distance else centre)
             found["scale"].append(self._scale(mean[0], sd))
@@ -76,8 +72,8 @@ class Summaries:
         posterior = thinned(self.method.idata, 4 * len(rows), draws)["posterior"]
         population = Population.of_posterior(posterior)
         found = np.empty((2, len(population.mu), len(rows), 2))
-        chunks = _by_chunk(population, self.scorer.enrolment.moments.take(rows))
-        for start, cells in zip(range(0, len(rows), _CHUNK), chunks, strict=True):
+        chunks = self._by_chunk(population, self.scorer.enrolment.moments.take(rows))
+        for start, (_, cells) in zip(range(0, len(rows), _CHUNK), chunks, strict=True):
             mean, sd = mean_and_sd(cells, random)
             found[:, :, start : start + _CHUNK] = self.method.scores(mean), self._scale(mean, sd)
         coords = {dim: posterior[dim].to_numpy() for dim in SAMPLE}
@@ -90,7 +86,7 @@ class Summaries:
         reach = -stdtrit(draws.nu, fraction("share", share)) * draws.s / np.sqrt(draws.kappa)
         edge = (draws.mu + side * reach)[:, None]
         chances = []
-        for posterior in _by_chunk(draws, self.scorer.enrolment.moments):
+        for _, posterior in self._by_chunk(draws, self.scorer.enrolment.moments):
             beyond = (
                 side
                 * (posterior.location - edge)
@@ -144,6 +140,14 @@ class Summaries:
         named = pd.Index(hashed(people)).get_indexer(table.index)  # a dropped user has no name
         table = table[named >= 0].set_axis(people[named[named >= 0]].rename("probe_subject"))
         return table.sort_values(["wolf", "strength"], ascending=False)
+
+    def _by_chunk(
+        self, draws: Population, moments: Moments
+    ) -> Iterator[tuple[CellPosterior, CellPosterior]]:
+        """Posteriors by draw, model and label: the hierarchy's, and that with its lack of fit."""
+        for chunk in moments.chunks(_CHUNK):
+            cells = cell_posteriors(draws, chunk).by_label()
+            yield cells, self.lack_of_fit.corrected(cells, draws, chunk)
 
     def _rows(self, models: Any) -> Integers:
         everyone = np.arange(len(self.scorer.models))
