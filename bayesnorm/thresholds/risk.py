@@ -1,51 +1,153 @@
-"""What one threshold means for each model. The promise is about their average alone."""
+"""What one threshold means for each model. The promise is about their average alone.
+
+models/hierarchy.md has the equations.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, ndtr, ndtri
+from scipy.special import betaincinv, betaln, ndtr, ndtri
 
 from bayesnorm.arguments import Floats
 from bayesnorm.data.moments import GENUINE, IMPOSTOR
+from bayesnorm.data.records import mixed
+from bayesnorm.thresholds.evidence import Evidence
 
 PROB = 0.9
-_FEWEST_IN_TAIL = 10
+_ENDS = np.array([[1 - PROB], [1 + PROB]]) / 2
+_SIDES = ndtri(_ENDS)
+_FEWEST_IN_TAIL, _KNOTS = 10, 25
+# The shapes tried, on at most so many models. Below the first, the upper bound would fall again.
+_SHAPES, _MOST_MODELS = np.geomspace(0.1, 1000, 41), 2000
+# Rates are kept this far from 0 and 1, where a beta distribution has no parameters.
+_LEAST_RATE = 1e-12
 
 
-def per_model_risk(
-    counts: pd.DataFrame, deviates: Floats, kappa: Floats, nu: float, impostors: pd.DataFrame
-) -> pd.DataFrame:
-    """`counts` with each model's error rates, its own errors, and the bound that those give alone.
+class Placed(NamedTuple):
+    """Each model's cut in its own predictive distributions. The arrays are by model and label.
 
-    A model's own few trials cannot show a small rate. So its cut is placed in its own predictive
-    distributions, as `deviates` by label, and the rate is read from the held-out residuals of all
-    models' `impostors`. `kappa` and `nu` say how well its impostor mean and spread are known.
+    `counts` has what is known of each model, with its false matches as `errors`. Those are not
+    `counted` if the fit keeps no trials. `kappa` and `nu` say how well a mean and spread are known.
     """
-    deviate, clusters = deviates[:, IMPOSTOR], counts["clusters"].to_numpy()
-    margin = ndtri((1 + PROB) / 2) * np.sqrt(1 / kappa + deviate**2 / (nu + clusters) / 2)
-    with np.errstate(invalid="ignore"):  # an infinite cut has no uncertainty
-        shifted = np.where(np.isinf(deviate), deviate, deviate + np.outer([0, 1, -1], margin))
-    fmr, lower, upper = _survival(impostors, shifted)
 
-    wrong, trials = impostors[impostors["wrong"]], counts["trials"].to_numpy()
-    errors = np.minimum(np.bincount(wrong["model"], wrong["weight"], len(counts)), trials)
-    failed = errors / np.maximum(trials, 1) * clusters
-    return counts.assign(
-        fmr=fmr,
-        fmr_lower=lower,
-        fmr_upper=upper,
-        fnmr=ndtr(deviates[:, GENUINE]),
-        errors=errors.astype(int),
-        fmr_upper_alone=betaincinv(failed + 1, np.maximum(clusters - failed, 1e-9), (1 + PROB) / 2),
-    )
+    counts: pd.DataFrame
+    counted: bool
+    deviate: Floats
+    kappa: Floats
+    nu: Floats
 
 
-def _survival(trials: pd.DataFrame, deviates: Floats) -> Floats:
-    """The share of residuals above each deviate; Gaussian where too few are left to count."""
-    if len(trials) <= 2 * _FEWEST_IN_TAIL:
-        return ndtr(-deviates)
-    ordered = trials.sort_values("residual")
-    weight = ordered["weight"].to_numpy(dtype=float)
-    counted = slice(_FEWEST_IN_TAIL, -_FEWEST_IN_TAIL)
-    residual = ordered["residual"].to_numpy()[counted]
-    probit = ndtri((np.cumsum(weight) - weight / 2) / weight.sum())[counted]
-    return ndtr(-deviates - np.interp(deviates, residual, probit - residual))
+@dataclass(frozen=True)
+class RiskModel:
+    """What all the first models show, from which any one model's rates follow.
+
+    Attributes
+    ----------
+    residuals, probits
+        The pooled distribution of the held-out impostor residuals, at a few knots.
+    worth
+        As how many independent trials one impostor's trials against one model count.
+    shape
+        Of the beta distribution of a model's FMR about its predicted one. If it is small, models'
+        tails differ much, and their own errors count for more.
+    fnmr_margins, drift
+        How far the overall FNMR's interval reaches either way, and its allowance for later days.
+    """
+
+    residuals: list[float] = field(default_factory=lambda: [0.0])
+    probits: list[float] = field(default_factory=lambda: [0.0])
+    worth: float = 1.0
+    shape: float = float(_SHAPES[0])
+    fnmr_margins: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    drift: float = 0.0
+
+    @classmethod
+    def of(cls, placed: Placed, margins: Evidence, residuals: Evidence) -> Self:
+        """From the held-out trials, valued by their `margins` over the cuts and as `residuals`."""
+        found = cls(*_knots(residuals), _worth(placed.counts, margins), drift=margins.drift)
+        if margins.has("fnmr"):
+            rate = replace(margins, drift=0.0).rate(0, "fnmr", PROB)
+            reach = [rate.lower - rate.estimate, rate.upper - rate.estimate]
+            found = replace(found, fnmr_margins=reach)
+        some = slice(None, None, len(placed.counts) // _MOST_MODELS + 1)
+        odds, wrong, right = (x[some] for x in found._odds_and_counts(placed))
+        a, b = _SHAPES[:, None], _SHAPES[:, None] / odds
+        likelihood = (betaln(a + wrong, b + right) - betaln(a, b)).sum(axis=1)
+        # Few errors cannot show that models are alike, so take the least shape that they allow.
+        allowed = likelihood >= likelihood.max() - _SIDES[1] ** 2 / 2
+        return replace(found, shape=float(_SHAPES[allowed.argmax()]))
+
+    def table(self, placed: Placed) -> pd.DataFrame:
+        """The `counts` with each model's error rates, and the bound that its errors give alone."""
+        counts, rates = placed.counts, {"fmr": self._fmr(placed), "fnmr": self._fnmr(placed)}
+        clusters = counts["clusters"].to_numpy() * placed.counted
+        failed = counts["errors"].to_numpy() / np.maximum(counts["trials"].to_numpy(), 1) * clusters
+        alone = betaincinv(failed + 1, np.maximum(clusters - failed, 1e-9), _ENDS[1])
+        columns = {
+            about + end: values
+            for about, three in rates.items()
+            for end, values in zip(("", "_lower", "_upper"), three, strict=True)
+        }
+        return counts.assign(**columns, fmr_upper_alone=alone)
+
+    def _odds_and_counts(self, placed: Placed) -> tuple[Floats, Floats, Floats]:
+        """The predicted odds of a false match, and the effective wrong and right decisions."""
+        deviate = placed.deviate[:, IMPOSTOR]
+        bend = np.interp(deviate, self.residuals, np.subtract(self.probits, self.residuals))
+        rate = np.clip(ndtr(-deviate - bend), _LEAST_RATE, 1 - _LEAST_RATE)
+        errors, trials, clusters = placed.counts[["errors", "trials", "clusters"]].to_numpy().T
+        share = np.minimum(self.worth * clusters / np.maximum(trials, 1), 1) * placed.counted
+        return rate / (1 - rate), errors * share, (trials - errors) * share
+
+    def _fmr(self, placed: Placed) -> Floats:
+        odds, wrong, right = self._odds_and_counts(placed)
+        a, b = self.shape + wrong, self.shape / odds + right
+        rates = np.vstack([a / (a + b), betaincinv(a, b, _ENDS)])
+        probits = ndtri(np.clip(rates, _LEAST_RATE / 2, 1 - _LEAST_RATE / 2))
+        # The prediction was made from the same trials as the counts, so they hide its own error.
+        margin = np.hypot(probits[1:] - probits[0], _SIDES * _deviate_sd(placed, IMPOSTOR))
+        rates[1:] = ndtr(probits[0] + np.sign(_SIDES) * margin)
+        deviate = placed.deviate[:, IMPOSTOR]
+        return np.where(np.isinf(deviate), ndtr(-deviate), rates)
+
+    def _fnmr(self, placed: Placed) -> Floats:
+        deviate = placed.deviate[:, GENUINE]
+        # A predictive distribution is wider than the model's true one by this factor.
+        wider, rate = np.sqrt(1 + 1 / placed.kappa[:, GENUINE]), ndtr(deviate)
+        own = ndtr(wider * deviate + _SIDES * _deviate_sd(placed, GENUINE)) - rate
+        margin = np.hypot(own, np.array(self.fnmr_margins)[:, None])
+        lower, upper = np.clip(rate + np.sign(_SIDES) * margin, 0, 1)
+        rates = np.array([rate, lower, ndtr(ndtri(upper) + wider * self.drift)])
+        return np.where(np.isinf(deviate), rate, rates)
+
+
+def _deviate_sd(placed: Placed, label: int) -> Floats:
+    """The uncertainty of a cut's deviate that is due to its model's mean and spread."""
+    deviate = np.nan_to_num(placed.deviate[:, label], posinf=0, neginf=0)
+    return np.sqrt(1 / placed.kappa[:, label] + deviate**2 / placed.nu[:, label] / 2)
+
+
+def _knots(residuals: Evidence) -> tuple[list[float], list[float]]:
+    """Residuals and their probits, as far out as enough are left to count."""
+    rows = residuals.rows("fmr")
+    if rows.sum() <= 2 * _FEWEST_IN_TAIL:
+        return [0.0], [0.0]
+    order = np.argsort(residuals.value[rows])
+    value, weight = residuals.value[rows][order], residuals.weight[rows][order]
+    below = (np.cumsum(weight) - weight / 2) / weight.sum()
+    first, last = ndtri(below[[_FEWEST_IN_TAIL, -_FEWEST_IN_TAIL - 1]])
+    probits = np.linspace(first, last, _KNOTS)
+    return np.interp(ndtr(probits), below, value).tolist(), probits.tolist()
+
+
+def _worth(counts: pd.DataFrame, margins: Evidence) -> float:
+    """The trials of a cluster, over the false matches that come together with any one."""
+    size = max(counts["trials"].sum() / max(counts["clusters"].sum(), 1), 1)
+    wrong = margins.rows("fmr") & (margins.value >= 0)
+    person, weight = margins.person[wrong], margins.weight[wrong]
+    pair = pd.factorize(mixed(margins.model[wrong], person))[0]
+    together = np.where(person, np.bincount(pair, weight)[pair], size * weight)
+    # One more false match is taken to come with its whole cluster, as there may be none to count.
+    return float(size * (weight.sum() + 1) / (weight @ together + size))
