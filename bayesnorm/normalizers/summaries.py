@@ -47,10 +47,10 @@ class Summaries:
         moments = self.scorer.enrolment.moments.take(rows)
         found: dict[str, list[Floats]] = {"mean": [], "scale": [], "gamma1": [], "gamma2": []}
         for posterior, corrected in self._by_chunk(draws, moments):
-            mean, sd = (_quantiles(x, prob) for x in mean_and_sd(corrected, self._random()))
-            centre = method.scores(mean)
+            mean, sd = mean_and_sd(corrected, self._random())
+            centre = method.scores(_quantiles(mean, prob))
             found["mean"].append(centre[[0, 2, 1]] if method.axis.distance else centre)
-            found["scale"].append(self._scale(mean[0], sd))
+            found["scale"].append(_quantiles(self._scale(mean, sd), prob))
             found["gamma1"].append(_quantiles(1 - draws.kappa[:, None] / posterior.kappa, prob))
             found["gamma2"].append(_quantiles(1 - draws.nu[:, None] / posterior.nu, prob))
 
