@@ -73,16 +73,16 @@ class LackOfFit(NamedTuple):
         weight, cluster = sample["weight"].to_numpy(float), clusters_of(sample)
         person = sample["person"].to_numpy()
         person = pd.factorize(np.where(person, person, cluster.astype(person.dtype)))[0]
-        found = []
+        found, of_trials = [], np.bincount(person, weight) / max(weight.sum(), 1)
         for own, influence, share in zip((mean, variance), influences, shown, strict=True):
-            scatter = (np.bincount(cluster, weight * influence) ** 2).sum()
-            scatter -= (weight * (weight - 1)) @ influence**2  # that much is due to thinning
-            effect = (max(scatter, 0) + 1) / ((share * trials**2) @ own.sampling + 1)
+            # Each trial's part in its cluster's squared sum, less what is due to thinning.
+            part = np.bincount(cluster, weight * influence)[cluster] - (weight - 1) * influence
+            scatter = np.bincount(person, weight * influence * part)
+            most = max(scatter.sum(), 0) + _margin(scatter - scatter.sum() * of_trials)
+            effect = (most + 1) / ((share * trials**2) @ own.sampling + 1)
             between = between_variance(own.deviation, own.noise(effect), trials + _TINY, least=0)
-            # All models met the same people, so more models do not make that variance any surer.
             by_person = np.bincount(person, 2 * own.deviation[model] * weight * influence)
-            error = np.linalg.norm(by_person) / max(trials.sum(), 1)
-            found += [float(effect), float(between + ndtri((1 + PROB) / 2) * error)]
+            found += [float(effect), float(between + _margin(by_person) / max(trials.sum(), 1))]
         return cls(*found)
 
     def corrected(
@@ -96,6 +96,14 @@ class LackOfFit(NamedTuple):
         square, nu = old.scatter / old.nu, 2 / of_variance
         new = old.location + shift * np.sqrt(square), 1 / of_mean, nu, nu * square * (1 + stretch)
         return CellPosterior(*(np.stack(x, axis=-1) for x in zip(new, genuine, strict=True)))
+
+
+def _margin(by_person: Floats) -> float:
+    """Of an upper bound on a sum, given what each person adds to its error.
+
+    All models met the same people, so more models do not make it any surer.
+    """
+    return float(ndtri((1 + PROB) / 2) * np.linalg.norm(by_person))
 
 
 def _own(population: Population, moments: Moments, cells: CellPosterior) -> tuple[_Own, _Own]:

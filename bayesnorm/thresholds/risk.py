@@ -13,7 +13,8 @@ from scipy.special import betaincinv, betaln, ndtr, ndtri
 from bayesnorm.arguments import Floats
 from bayesnorm.data.moments import GENUINE, IMPOSTOR
 from bayesnorm.data.records import mixed
-from bayesnorm.thresholds.evidence import Evidence
+from bayesnorm.thresholds.evidence import About, Evidence
+from bayesnorm.thresholds.rates import Rate
 
 PROB = 0.9
 _ENDS = np.array([[1 - PROB], [1 + PROB]]) / 2
@@ -52,25 +53,28 @@ class RiskModel:
     shape
         Of the beta distribution of a model's FMR about its predicted one. If it is small, models'
         tails differ much, and their own errors count for more.
-    fnmr_margins, drift
-        How far the overall FNMR's interval reaches either way, and its allowance for later days.
+    overall
+        How far each overall rate's interval reaches either way. All models share that error.
+    drift
+        The overall FNMR's allowance for later days.
     """
 
     residuals: list[float] = field(default_factory=lambda: [0.0])
     probits: list[float] = field(default_factory=lambda: [0.0])
     worth: float = 1.0
     shape: float = float(_SHAPES[0])
-    fnmr_margins: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    overall: dict[About, list[float]] = field(default_factory=dict)
     drift: float = 0.0
 
     @classmethod
     def of(cls, placed: Placed, margins: Evidence, residuals: Evidence) -> Self:
         """From the held-out trials, valued by their `margins` over the cuts and as `residuals`."""
-        found = cls(*_knots(residuals), _worth(placed.counts, margins), drift=margins.drift)
+        rates: dict[About, Rate] = {"fmr": margins.rate(0, "fmr", PROB)}
         if margins.has("fnmr"):
-            rate = replace(margins, drift=0.0).rate(0, "fnmr", PROB)
-            reach = [rate.lower - rate.estimate, rate.upper - rate.estimate]
-            found = replace(found, fnmr_margins=reach)
+            rates["fnmr"] = replace(margins, drift=0.0).rate(0, "fnmr", PROB)
+        overall = {name: [x.estimate - x.lower, x.upper - x.estimate] for name, x in rates.items()}
+        worth = _worth(placed.counts, margins)
+        found = cls(*_knots(residuals), worth, overall=overall, drift=margins.drift)
         some = slice(None, None, len(placed.counts) // _MOST_MODELS + 1)
         odds, wrong, right = (x[some] for x in found._odds_and_counts(placed))
         a, b = _SHAPES[:, None], _SHAPES[:, None] / odds
@@ -108,7 +112,7 @@ class RiskModel:
         probits = ndtri(np.clip(rates, _LEAST_RATE / 2, 1 - _LEAST_RATE / 2))
         # The prediction was made from the same trials as the counts, so they hide its own error.
         margin = np.hypot(probits[1:] - probits[0], _SIDES * _deviate_sd(placed, IMPOSTOR))
-        rates[1:] = ndtr(probits[0] + np.sign(_SIDES) * margin)
+        rates[1:] = self._widened("fmr", rates[0], ndtr(probits[0] + np.sign(_SIDES) * margin))
         deviate = placed.deviate[:, IMPOSTOR]
         return np.where(np.isinf(deviate), ndtr(-deviate), rates)
 
@@ -116,11 +120,15 @@ class RiskModel:
         deviate = placed.deviate[:, GENUINE]
         # A predictive distribution is wider than the model's true one by this factor.
         wider, rate = np.sqrt(1 + 1 / placed.kappa[:, GENUINE]), ndtr(deviate)
-        own = ndtr(wider * deviate + _SIDES * _deviate_sd(placed, GENUINE)) - rate
-        margin = np.hypot(own, np.array(self.fnmr_margins)[:, None])
-        lower, upper = np.clip(rate + np.sign(_SIDES) * margin, 0, 1)
+        own = ndtr(wider * deviate + _SIDES * _deviate_sd(placed, GENUINE))
+        lower, upper = self._widened("fnmr", rate, own)
         rates = np.array([rate, lower, ndtr(ndtri(upper) + wider * self.drift)])
         return np.where(np.isinf(deviate), rate, rates)
+
+    def _widened(self, about: About, rate: Floats, ends: Floats) -> Floats:
+        """The `ends` of each model's interval, with the overall rate's uncertainty added."""
+        margin = np.hypot(ends - rate, np.array(self.overall.get(about, [0.0]))[:, None])
+        return np.clip(rate + np.sign(_SIDES) * margin, 0, 1)
 
 
 def _deviate_sd(placed: Placed, label: int) -> Floats:
