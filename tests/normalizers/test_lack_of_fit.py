@@ -39,7 +39,7 @@ def test_next_to_nothing_changes_where_the_hierarchy_is_right():
     lack = LackOfFit.of(scorer)
     assert (lack.mean_effect, lack.variance_effect) == pytest.approx((1, 1), abs=0.1)
     assert lack.variance_between < 0.005
-    assert coverage(scorer, lack) == pytest.approx(0.9, abs=0.04)
+    assert 0.87 < coverage(scorer, lack) < coverage(scorer, LackOfFit()) + 0.04
 
 
 def test_the_design_effect_is_that_of_the_kurtosis():
