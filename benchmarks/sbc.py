@@ -4,7 +4,7 @@ Each run draws the population from its prior, simulates single trials as models/
 describes, and samples the posterior as a fit does. If all is right, the rank of each true value
 among its draws is uniform. The scores are made on the model's own axis, so the warp is not tested.
 
-Run from the checkout: python -m benchmarks.sbc [--runs 400] [--models 30]
+Run from the checkout: python -m benchmarks.sbc [--runs 400] [--models 30] [--seed 1000]
 """
 
 import argparse
@@ -66,7 +66,7 @@ def simulated(random, truth, models):
     return np.append(first, class_scores(random, *linked, *rest, (models, *DESIGN["genuine"])))
 
 
-def ranks(runs, models):
+def ranks(seeds, models):
     """A row for each run that converged, and a column for each parameter."""
     block, rows = Block(encode(trials_of(models), {})), []
     covariate = np.random.default_rng(0).standard_normal((len(block.score), 1))
@@ -78,7 +78,7 @@ def ranks(runs, models):
 
     priors = Priors().resolve(block.moments(block.score))
     layout = sampled(np.random.default_rng(2).normal(2 * block.genuine - 1), 0)
-    for run in range(runs):
+    for run in seeds:
         random = np.random.default_rng([1, run])
         drawn = prior_draws(priors, layout.isel(chain=[0], draw=[0]), random).isel(chain=0, draw=0)
         truth = {name: values.to_numpy() for name, values in drawn.items()}
@@ -111,12 +111,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--models", type=int, default=30, help="over 300 tests the weighted subset")
+    parser.add_argument("--seed", type=int, default=1000, help="that of the first run")
     arguments = parser.parse_args()
-    table = ranks(arguments.runs, arguments.models)
+    table = ranks(range(arguments.seed, arguments.seed + arguments.runs), arguments.models)
     found = summary(table)
     print("Runs in each tenth of the ranks, a chi-squared test, and the 90% intervals' coverage")
     print(found.round(3).to_string())
     print(f"{len(table)} of {arguments.runs} runs converged; a fit refuses the others.")
+    # The parameters of one run miss together, so the run is the unit.
+    inside = table.apply(lambda rank: rank.between(5, KEPT - 5)).mean(axis=1)
+    print(f"Average coverage {inside.mean():.1%}, with a standard error of {inside.sem():.2%}")
     print(f"Smallest p, times {len(found)} parameters: {min(found['p'].min() * len(found), 1):.3f}")
 
 
