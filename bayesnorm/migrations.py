@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
+from bayesnorm.constants import GENUINE_DRIFT
 from bayesnorm.data import columns
 from bayesnorm.data.axis import Axis
 from bayesnorm.data.columns import SIZES
@@ -152,6 +153,9 @@ def _from_format_2(kind: str, old: Settings, tree: Any) -> tuple[str, Settings]:
             tree["cohorts/owner"] = tree["cohorts/model_hash"]
     elif kind == "threshold":
         old["lookup"]["rule"]["safeguards"].pop("limit", None)
+        old["lookup"]["rule"]["risk"] = {"drift": GENUINE_DRIFT}
+        for name in ("fnmr_lower", "fnmr_upper"):
+            tree[f"models/{name}"] = tree["models/fnmr"] * np.nan
         axis = old["lookup"]["rule"]["safeguards"]["axis"]
         old["raw_score"] = old["lookup"].pop("combiner", {"axis": axis})
         rule, old["lookup"]["later_fnmr"] = old["lookup"]["rule"], {}

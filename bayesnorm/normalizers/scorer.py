@@ -34,7 +34,7 @@ from bayesnorm.normalizers.system import System, are_combined
 from bayesnorm.normalizers.weights import Fusion, HeldOutRatios, folds_of
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.repeats import SeenTrials
-from bayesnorm.thresholds.risk import per_model_risk
+from bayesnorm.thresholds.risk import Placed
 from bayesnorm.thresholds.scorer import RawScore
 
 _LARGEST = np.float64(1e300).view(np.int64)
@@ -263,19 +263,18 @@ class CurveScorer:
         raw = self.raw_score.axis.sign * self._held_out.raw[self.counted]
         return self._evidence.with_values(raw)
 
-    def risk(self, raw: Floats, passed: Flags | None = None) -> pd.DataFrame:
-        impostors = pd.DataFrame({"model": 0, "weight": 0.0, "residual": 0.0, "wrong": False}, [])
-        if self.enrolment.sample is not None:
-            trials = self.held_out_trials
-            if passed is None:
-                above = trials["score"].to_numpy() - raw[trials["model"]]
-                passed = self.raw_score.axis.sign * above >= 0
-            impostors = trials.assign(wrong=passed)[~trials["genuine"]]
-        rows = self._every_row[:-1]
+    def placed(self, raw: Floats, passed: Flags | None = None) -> Placed:
+        counts, rows = self.enrolled().assign(errors=0), self._every_row[:-1]
+        if counted := self.enrolment.sample is not None:
+            wrong = self.raw_score.axis.sign * (self._raw - raw[self._model]) >= 0
+            if passed is not None:
+                wrong[self.counted] = passed
+            wrong &= ~self.sample["genuine"].to_numpy()
+            errors = np.bincount(self._model[wrong], self._weight[wrong], len(counts))
+            counts["errors"] = np.minimum(errors, counts["trials"]).astype(int)
         deviates = np.column_stack([self._residuals(raw, rows, x) for x in (IMPOSTOR, GENUINE)])
-        kappa = np.mean([part.posterior.kappa[:, IMPOSTOR] for part in self.parts], axis=0)
-        nu = float(np.mean([system.method.population.nu[IMPOSTOR] for system in self.systems]))
-        return per_model_risk(self.enrolled(), deviates, kappa, nu, impostors)
+        known = np.mean([(x.posterior.kappa, x.posterior.nu) for x in self.parts], axis=0)
+        return Placed(counts, counted, deviates, *known)
 
     @cached_property
     def held_out_trials(self) -> pd.DataFrame:

@@ -20,9 +20,10 @@ from bayesnorm.reporting.request import DEFAULT_FMR, Request
 from bayesnorm.thresholds.groups import GroupRates
 from bayesnorm.thresholds.model_cuts import STANDINGS
 from bayesnorm.thresholds.model_threshold import ModelThreshold, development
-from bayesnorm.thresholds.risk import PROB
+from bayesnorm.thresholds.risk import PROB, RiskModel
 
-_RISK = ["threshold", "fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "capped"]
+_RATES = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "fnmr_upper"]
+_RISK = ["threshold", *_RATES, "errors", "trials", "capped"]
 _REPLICATES = 50  # of each chain
 _CHECKED = {
     "impostor_score": "Impostor scores",
@@ -133,8 +134,11 @@ def _risk(scorer: CurveScorer, frame: Frame, threshold: ModelThreshold | None) -
         table, margins = threshold.table.loc[scorer.models], later and later.margins
     else:
         cut = float(np.nextafter(scorer.held_out().quantile(DEFAULT_FMR), np.inf))
-        raw = scorer.raw_cuts(cut)[:-1]
-        table = scorer.risk(raw, scorer.held_out().value >= cut).assign(threshold=raw, capped=False)
+        raw, own = scorer.raw_cuts(cut)[:-1], scorer.held_out()
+        own = own.with_values(own.value - cut).assuming(assume_independent=True)
+        placed = scorer.placed(raw, own.value >= 0)
+        table = RiskModel.of(placed, own, scorer.residuals()).table(placed)
+        table = table.assign(threshold=raw, capped=False)
         margins = later and later.values.with_values(later.values.value - cut)
     table, others = table[_RISK].assign(evaluation_errors=None, evaluation_trials=None), None
     if margins:
@@ -144,7 +148,7 @@ def _risk(scorer: CurveScorer, frame: Frame, threshold: ModelThreshold | None) -
         unknown = ~ids.isin(table.index).to_numpy()
         others = sections.counted(margins.take(unknown), ids[unknown], "evaluation")
 
-    if scorer.per_model:  # the estimates are then all alike, and only counts can tell
+    if scorer.per_model:  # the cuts then aim at one rate, and only counts tell models apart
         errors, trials = (
             table[x] + table[f"evaluation_{x}"] if margins else table[x]
             for x in ("errors", "trials")

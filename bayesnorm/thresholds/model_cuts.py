@@ -15,6 +15,7 @@ from bayesnorm.constants import FEWEST_IMPOSTORS
 from bayesnorm.data.moments import IMPOSTOR
 from bayesnorm.thresholds.cuts import Cuts
 from bayesnorm.thresholds.groups import group_labels, has_columns
+from bayesnorm.thresholds.risk import RiskModel
 from bayesnorm.thresholds.safeguards import Safeguards
 from bayesnorm.thresholds.scorer import ModelScorer
 
@@ -62,6 +63,8 @@ class ModelCuts:
         one, which a faulty capture of its cohort scores would otherwise earn it.
     served_as
         For a standing that gets the curves and cuts of a lesser one, the name of that one.
+    risk
+        What gives a model's own error rates at its cut.
     """
 
     cuts: dict[str, Cuts]
@@ -73,6 +76,7 @@ class ModelCuts:
     newcomer_references: dict[str, list[float]]
     laxest: float = -np.inf
     served_as: dict[str, str] = field(default_factory=dict)
+    risk: RiskModel = field(default_factory=RiskModel)
 
     @property
     def groups(self) -> list[str]:
@@ -112,7 +116,7 @@ class ModelCuts:
         more = cuts.allowance(np.maximum(known.enrolled()["clusters"].to_numpy(), 1))
 
         def raw(scorer: ModelScorer, value: Floats) -> Floats:
-            return scorer.raw_cuts(np.append(value, 0))[:-1]
+            return scorer.raw_cuts(np.append(value, np.inf))[:-1]
 
         group = own_groups(known, self.by if self.groups_of_models else (), self.groups)
         uncapped = raw(known, values[group] + more)
@@ -156,6 +160,7 @@ class ModelCuts:
     def restore(cls, settings: dict[str, Any]) -> Self:
         settings["cuts"] = {name: Cuts.restore(cuts) for name, cuts in settings["cuts"].items()}
         settings["safeguards"] = Safeguards.restore(settings["safeguards"])
+        settings["risk"] = RiskModel(**settings["risk"])
         settings["by"] = tuple(settings["by"])
         return cls(**settings)
 

@@ -173,7 +173,8 @@ class ModelLookup(Lookup):
             alike = alike.with_curves_of(known)  # scores that do not count still show the risk
             cuts, ungrouped = rule.tables(known, standing, rule.lowest_cuts(alike))
             cuts[REFERENCES] = rule.newcomer_references[STANDINGS[standing]]
-            added.append(alike.risk(cuts["threshold"].to_numpy()).join(cuts).assign(**usual))
+            risk = rule.risk.table(alike.placed(cuts["threshold"].to_numpy()))
+            added.append(risk.join(cuts).assign(**usual))
             by_group.append(ungrouped)
             raw_score = raw_score.joined(known.raw_score)
         models = pd.concat([self.models, pd.concat(added).loc[newcomers.models]])

@@ -29,12 +29,14 @@ from bayesnorm.thresholds.model_cuts import (
 )
 from bayesnorm.thresholds.model_lookup import BRINGS, USUAL, ModelLookup, trial_counts
 from bayesnorm.thresholds.rates import Rate, percent
+from bayesnorm.thresholds.risk import RiskModel
 from bayesnorm.thresholds.safeguards import Safeguards
 from bayesnorm.thresholds.scorer import ModelScorer
 from bayesnorm.thresholds.standings import StandingTrials, cheapest
 from bayesnorm.thresholds.threshold import Threshold
 
-_RISK = ["fmr", "fmr_lower", "fmr_upper", "fnmr", "errors", "trials", "fmr_upper_alone"]
+_RATES = [about + end for about in LABEL_OF for end in ("", "_lower", "_upper")]
+_RISK = [*_RATES, "errors", "trials", "fmr_upper_alone"]
 # The shares of impostor and of genuine trials that pass a reference score.
 _IMPOSTORS_PAST, _GENUINE_PAST = 0.2, 0.5
 
@@ -72,7 +74,8 @@ class ModelThreshold(Threshold[ModelLookup]):
     def risk(self) -> xr.Dataset:
         """Each model's error rates.
 
-        `fmr`, with a 90% interval, and `fnmr` borrow from all models. `errors` in `trials` are the
+        `fmr` and `fnmr` borrow from all models, and each has a 90% interval (`_lower`, `_upper`).
+        `fnmr_upper` has the overall figure's allowance for later days. `errors` in `trials` are the
         model's own held-out false matches, and `fmr_upper_alone` is the 95% bound that those give.
         """
         return self._dataset(_RISK)
@@ -105,8 +108,8 @@ class ModelThreshold(Threshold[ModelLookup]):
         else:
             decision += f"from {cuts.min():.4g} to {cuts.max():.4g} over {len(cuts):,} models"
         at_risk = f"Most at risk: {risk.idxmax()!r}, with an FMR near {percent(risk.max())}"
-        if self.per_model or len(risk) == 1:
-            at_risk = f"Each model's FMR is expected to be near {percent(risk.median())}"
+        if len(risk) == 1:
+            at_risk = f"The model's FMR is expected to be near {percent(risk.median())}"
         later = [
             f"FNMR of later users who bring {BRINGS[name]}: {percent(rate.estimate)}, "
             f"from {percent(rate.lower)} to {percent(rate.upper)}"
@@ -147,7 +150,9 @@ def set_threshold(
 
     margins, lowest, sign = first.margins(rule), rule.lowest_cuts(scorer), safeguards.axis.sign
     table, by_group = rule.tables(scorer, FITTED, lowest)
-    table = scorer.risk(table["threshold"].to_numpy(), margins.value >= 0).join(table)
+    placed = scorer.placed(table["threshold"].to_numpy(), margins.value >= 0)
+    rule = replace(rule, risk=RiskModel.of(placed, margins, residuals))
+    table = rule.risk.table(placed).join(table)
     table[REFERENCES], table[USUAL], shares = _references(scorer, residuals)
     table["relative_risk"] = _relative_risk(table, aim)
     for_unknown = rule.for_unknown(scorer).tolist()

@@ -19,6 +19,7 @@ from bayesnorm.errors import InputError
 from bayesnorm.io.onnx import Value
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.repeats import SeenTrials
+from bayesnorm.thresholds.risk import Placed
 from bayesnorm.trials import check_direction
 
 
@@ -183,8 +184,8 @@ class ModelScorer(Scorer, Enrolled, Protocol):
     def raw_cuts(self, value: float | Floats) -> Floats:
         """The least genuine raw score that reaches `value`, for each model and the average one."""
 
-    def risk(self, raw: Floats, passed: Flags | None = None) -> pd.DataFrame:
-        """`enrolled`, with each model's error rates at its `raw` cut and its own false matches.
+    def placed(self, raw: Floats, passed: Flags | None = None) -> Placed:
+        """Where each model's `raw` cut lies among its scores, and its own false matches.
 
         Those are counted at `raw`, unless it is given which trials of `held_out` have `passed`.
         """

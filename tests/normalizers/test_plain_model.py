@@ -11,6 +11,8 @@ from bayesnorm.data.covariates import design
 from bayesnorm.data.records import encode
 from bayesnorm.model import population
 from bayesnorm.model.conjugate import Population, log_marginal_likelihood
+from bayesnorm.normalizers.lack_of_fit import LackOfFit
+from bayesnorm.normalizers.summaries import Summaries
 from bayesnorm.trials import as_trials
 
 pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")
@@ -51,7 +53,7 @@ def test_population_and_per_model_posteriors_agree_with_the_plain_script():
     plain = trace.posterior
     assert_same_posterior(norm.idata["posterior"], plain, [*NAMES, "shift"])
 
-    ours = norm.model_parameters()
+    ours = Summaries(norm.scorer, LackOfFit(), seed=0).model_parameters(None, 0.9)
     means = norm.scorer.method.scores(draws_of(plain, "mean"))
     for name, level in {"mean_lower": 0.05, "mean": 0.5, "mean_upper": 0.95}.items():
         assert (abs(ours[name] - np.quantile(means, level, axis=0)) < 0.35 * means.std(0)).all()
