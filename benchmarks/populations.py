@@ -3,8 +3,9 @@
 Run from the checkout: python -m benchmarks.populations [ROW ...] [--seeds 0 1 2]
 
 A rival is a classical norm and then a class-balanced logistic regression on the development
-trials, or plain MS-LLR. It gets the same cohort, systems and covariates. Figures are means over
-the seeds. The last three rows add useless information, and compare with the fit that lacks it.
+trials, with no penalty or with scikit-learn's default one (L2), or it is plain MS-LLR. It gets the
+same cohort, systems and covariates. Figures are means over the seeds.
+The last three rows add useless information, and compare with the fit that lacks it.
 """
 
 import argparse
@@ -14,17 +15,21 @@ from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 import bayesnorm as bn
 from bayesnorm.comparison.methods import Experiment
 from bayesnorm.data.columns import read_table
+from bayesnorm.data.covariates import design, learn_covariates
 from bayesnorm.display import aligned
 from bayesnorm.metrics.scores import by_class
+from bayesnorm.trials import is_genuine
 from benchmarks.corpus import populations, protocols
 
 CLASSICAL, COHORT = ["raw", "z", "f", "ms-llr"], ["t", "s", "as"]
 USELESS = ("noise covariate", "noise system", "system twice")
-ROWS = ("scores", "cohort", "newcomers", "systems", "quality", *USELESS)
+SYSTEMS = {"systems": ["score", "score_2"], "three systems": ["score", "score_2", "score_3"]}
+ROWS = ("scores", "cohort", "newcomers", *SYSTEMS, "quality", *USELESS)
 POPULATIONS = dict(populations())
 
 
@@ -33,11 +38,11 @@ def contest(row, population, seed):
     covariates = [name for name in ("duration", "quality") if name in population] * (
         row == "quality"
     )
-    systems = ["score", "score_2"] if row == "systems" else ["score"]
+    systems = SYSTEMS.get(row, ["score"])
     repeated = population["score"].shape[2] > 2
     if not set(systems) <= set(population) or (row == "quality" and not covariates):
         return None
-    if not repeated and row not in ("newcomers", "systems"):
+    if not repeated and row not in ("newcomers", *SYSTEMS):
         return None
     same = repeated and row != "newcomers"
     kept = {name: population[name] for name in [*systems, *covariates]}
@@ -58,12 +63,26 @@ def with_useless(row, plain, seed):
     return replace(plain, dev=dev, evaluation=evaluation, **known)
 
 
+def penalised(trials, each):
+    """`Experiment.fused` of the evaluation trials, by scikit-learn's default regression."""
+    covariates = learn_covariates(trials.dev, trials.covariates, [])
+    dev, later = (
+        pd.DataFrame(np.column_stack([*scores, design(covariates, half, len(half))]))
+        for scores, half in zip(zip(*each, strict=True), (trials.dev, trials.evaluation), strict=True)
+    )
+    genuine = is_genuine(trials.dev)
+    usual = dev[~genuine].median()
+    regression = LogisticRegression(class_weight="balanced").fit(dev.fillna(usual), genuine)
+    return regression.decision_function(later.fillna(usual))
+
+
 def rivals(trials):
     """Each rival's name and its LLRs of the evaluation trials."""
     methods = CLASSICAL if trials.cohort_probes is None else CLASSICAL[:2]
     for method in methods + COHORT * (trials.cohort_models is not None):
         each = [trials.normalized(method, name) for name in trials.systems]
         yield method, trials.fused(each)[1]
+        yield f"{method} L2", penalised(trials, each)
         if method == "ms-llr":
             yield "ms-llr plain", trials.summed(each)[1]
 
