@@ -179,6 +179,14 @@ RECALIBRATION_PRIORS = (
     (0, 1, 0, 1000),
     (0, 0.3, None, 1000),
 )
+# What is left of the LLR's error is corrected at these values, and linearly between them.
+CORRECTION_KNOTS = np.array([-32.0, -16, -12, *range(-8, 9), 12, 16, 32])
+# The priors of the slope between two of them, and of the correction at zero. It takes hundreds of
+# trials to move them, and with enough the LLR takes whatever rising shape the classes have.
+CORRECTION_SLOPE_PRIOR, CORRECTION_PRIOR = (1, 0.1, 0.05, 4), (0, 0.05, None, 4)
+# One sitting cannot tell an owner's mean from that sitting's, nor show how genuine scores fall
+# later. That has an exponential prior with this mean, in deviations of the models' genuine means.
+MEAN_DRIFT = 0.5
 # Those of a covariate's effects on the LLR have heavy tails, as most are small and a few are not.
 OFFSET_PRIOR, GAIN_PRIOR = (0, 0.25, None, 4), (0, 0.08, None, 4)
 # A system's weight has this scale, relative to its share of the vote. Fusion should need no offset.

@@ -68,7 +68,9 @@ def penalised(trials, each):
     covariates = learn_covariates(trials.dev, trials.covariates, [])
     dev, later = (
         pd.DataFrame(np.column_stack([*scores, design(covariates, half, len(half))]))
-        for scores, half in zip(zip(*each, strict=True), (trials.dev, trials.evaluation), strict=True)
+        for scores, half in zip(
+            zip(*each, strict=True), (trials.dev, trials.evaluation), strict=True
+        )
     )
     genuine = is_genuine(trials.dev)
     usual = dev[~genuine].median()

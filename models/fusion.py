@@ -12,8 +12,11 @@ import pytensor.tensor as pt
 KNEE = 20
 
 
-def llr(trials, terms, above, below, deviate, place, level, gain, offset):
-    """`trials` has the held-out `ratio`, `deviate` and `place` (the score), and `kind`."""
+def llr(trials, terms, above, below, deviate, place, level, gain, offset, correct=lambda r: r):
+    """`trials` has the held-out `ratio`, `deviate` and `place` (the score), and `kind`.
+
+    The function `correct` is learned afterwards, given these weights.
+    """
     ratio, kind = trials["ratio"].to_numpy(), trials["kind"].to_numpy()
     softened = 2 * KNEE * (np.sqrt(1 + np.abs(ratio) / KNEE) - 1)
     recalibrated = (
@@ -23,7 +26,12 @@ def llr(trials, terms, above, below, deviate, place, level, gain, offset):
         + place[kind] * trials["place"].to_numpy()
         + level[kind]
     )
-    return pt.exp(pt.arcsinh(pt.dot(terms, gain))) * recalibrated + pt.dot(terms, offset)
+    return pt.exp(pt.arcsinh(pt.dot(terms, gain))) * correct(recalibrated) + pt.dot(terms, offset)
+
+
+def levelled(total, low, high):
+    inside = np.clip(total, low, high)
+    return inside + np.sign(total) * 2 * ((1 + 2 * np.abs(total - inside)) ** 0.25 - 1)
 
 
 def build(trials: pd.DataFrame, terms: np.ndarray) -> pm.Model:

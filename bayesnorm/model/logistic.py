@@ -53,6 +53,15 @@ def posterior_mode(
     return prior.centre + prior.scale * steps
 
 
+def laplace_covariance(llr: Floats, slopes: Floats, weight: Floats, prior: Prior) -> Floats:
+    """That of the weights, given the trials' LLRs and their derivatives at `posterior_mode`.
+
+    A Student-t prior counts as a normal one of its variance, as its own curvature can be negative.
+    """
+    information = (slopes.T * (weight * expit(llr) * expit(-llr))) @ slopes
+    return np.linalg.inv(information + np.diag((1 - 2 / prior.freedom) / prior.scale**2))
+
+
 def fit_logistic(
     values: Floats, genuine: Flags, weight: Floats | None = None
 ) -> tuple[float, float]:

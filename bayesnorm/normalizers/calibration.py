@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesnorm.arguments import Floats
-from bayesnorm.constants import CALIBRATION_MODELS, FOLDS
+from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import CALIBRATION_MODELS, FOLDS, MEAN_DRIFT
 from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.data.moments import Moments
 from bayesnorm.data.records import hashed, mixed
@@ -16,8 +16,11 @@ from bayesnorm.normalizers.combiner import Subset
 from bayesnorm.normalizers.enrolment import Curves
 from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.scorer import CurveScorer
-from bayesnorm.normalizers.system import System
+from bayesnorm.normalizers.system import System, are_combined
 from bayesnorm.normalizers.weights import Fusion, HeldOutRatios, Weights
+
+# The falls of genuine scores, each with its share, that stand for their exponential prior.
+DRIFTS = [(MEAN_DRIFT * x, share) for x, share in np.transpose(np.polynomial.laguerre.laggauss(3))]
 
 
 def calibrated(scorer: CurveScorer) -> CurveScorer:
@@ -31,7 +34,7 @@ def calibrated(scorer: CurveScorer) -> CurveScorer:
         return replace(scorer, fusion=Fusion([Subset([0], [slope], offset)]))
 
     trials, fixed = _training_set(_some(scorer))
-    learned, systems, curves = _weights(trials, fixed), [], []
+    (learned, covariances), systems, curves = _weights(trials, fixed), [], []
     for system, part, own in zip(scorer.systems, scorer.parts, learned.systems, strict=True):
         method, moments = (
             replace(part.bayes, recalibration=own.recalibration),
@@ -42,19 +45,47 @@ def calibrated(scorer: CurveScorer) -> CurveScorer:
         effects[GAIN], effects[OFFSET] = own.gain, own.offset
         systems.append(System(system.name, method, replace(system.adjustment, weights=effects)))
         curves.append(Curves(moments, np.concatenate(table)))
-    scorer = CurveScorer(systems, replace(scorer.enrolment, curves=curves))
-    if scorer.raw_score.from_matcher:
-        return scorer
+    ends, enrolment = _ends(scorer), replace(scorer.enrolment, curves=curves)
+    subsets, folds = learned.subsets, []
+    if combined := are_combined(systems):
+        subsets = weights.guarded(subsets, trials, trials.llrs(learned.systems))
+        guards = {tuple(subset.systems): subset.guard for subset in subsets}
+        for fold in range(FOLDS):
+            rest, _ = _weights(trials.take(trials.fold != fold), fixed)
+            own_subsets = [replace(x, guard=guards[*x.systems], ends=ends) for x in rest.subsets]
+            folds.append(rest._replace(subsets=own_subsets))
+    fusion = Fusion([replace(x, ends=ends) for x in subsets], folds, covariances=covariances)
+    scorer = CurveScorer(systems, enrolment, fusion)
+    if combined:
+        return replace(scorer, fusion=replace(fusion, spreads=_spreads(_some(scorer))))
+    return scorer
 
-    subsets = weights.guarded(learned.subsets, trials, trials.llrs(learned.systems))
-    guards, folds = {tuple(subset.systems): subset.guard for subset in subsets}, []
-    for fold in range(FOLDS):
-        rest = _weights(trials.take(trials.fold != fold), fixed)
-        folds.append(
-            rest._replace(subsets=[replace(x, guard=guards[*x.systems]) for x in rest.subsets])
-        )
-    scorer = replace(scorer, fusion=Fusion(subsets, folds))
-    return replace(scorer, fusion=Fusion(subsets, folds, _spreads(_some(scorer))))
+
+def one_sitting(scorer: CurveScorer) -> Flags:
+    """The genuine trials of the sample whose models have several, all from one sitting."""
+    models = scorer.enrolled()
+    alone = ((models["sittings"] == 1) & (models["genuine_trials"] > 1)).to_numpy()
+    return scorer.sample["genuine"].to_numpy() & alone[scorer.sample["model"]]
+
+
+def fallen(scorer: CurveScorer, rows: Flags, fall: float) -> HeldOutRatios:
+    """These trials of the sample, held out, had their scores fallen so far.
+
+    All of a trial's systems fall together, so that fusion sees a drift as the one event that it is.
+    """
+    columns = pd.DataFrame(scorer.enrolment.columns)[rows]
+    enrolment = replace(scorer.enrolment, sample=scorer.sample[rows], columns=columns)
+    return replace(scorer, enrolment=enrolment).held_out_ratios(fall)
+
+
+def _ends(scorer: CurveScorer) -> list[float]:
+    """The LLRs beyond which the trials are too few to show an error rate as low as is claimed.
+
+    At most one in R of the wrong class passes a true ratio of R. An impostor's tries at one model
+    count once, as a look-alike passes in all of them.
+    """
+    counts = scorer.enrolled()[["genuine_trials", "clusters"]].sum().to_numpy()
+    return np.round(np.log1p(counts) * [-1, 1], 3).tolist()
 
 
 def _some(scorer: CurveScorer) -> CurveScorer:
@@ -66,7 +97,10 @@ def _some(scorer: CurveScorer) -> CurveScorer:
 
 
 def _training_set(scorer: CurveScorer) -> tuple[HeldOutRatios, list[Floats]]:
-    """The trials as they are and as if no model had genuine scores, and their `label_evidence`."""
+    """The trials as they are and as if no model had genuine scores, and their `label_evidence`.
+
+    Those of `one_sitting` are spread over the `DRIFTS`.
+    """
     full, newcomers = scorer.held_out_ratios(), scorer.replayed(impostor=True).held_out_ratios()
     fixed = [weights.label_evidence(terms, full.genuine, full.weight) for terms in full.terms]
     # The hash is of a trial's rank in its cluster, which no unit of scores and no seed changes.
@@ -74,13 +108,19 @@ def _training_set(scorer: CurveScorer) -> tuple[HeldOutRatios, list[Floats]]:
     deviates = pd.Series(np.sum([own.deviate for own in full.ratios], axis=0))
     keys = mixed(ids, deviates.groupby(ids).rank(method="first").to_numpy())
     # A genuine score that is held out mostly shares its sitting with those that stay.
-    full = replace(full, weight=full.weight / 2)
-    return full.thinned(keys).joined(newcomers.thinned(keys)), fixed
+    weight, alone = full.kept(keys) / 2, one_sitting(scorer)
+    found = full.weighed(weight * ~alone).joined(newcomers.weighed(newcomers.kept(keys)))
+    for fall, share in DRIFTS * bool(alone.any()):
+        found = found.joined(fallen(scorer, alone, fall).weighed(share * weight[alone]))
+    return found, fixed
 
 
-def _weights(trials: HeldOutRatios, fixed: list[Floats]) -> Weights:
-    systems = [weights.system_weights(trials, number, own) for number, own in enumerate(fixed)]
-    return Weights(systems, weights.fusion_weights(trials, trials.llrs(systems)))
+def _weights(trials: HeldOutRatios, fixed: list[Floats]) -> tuple[Weights, list[Floats]]:
+    """The weights, and their `Fusion.covariances`."""
+    each = (weights.system_weights(trials, number, own) for number, own in enumerate(fixed))
+    systems, of_systems = zip(*each, strict=True)
+    subsets, of_subsets = zip(*weights.fusion_weights(trials, trials.llrs(systems)), strict=True)
+    return Weights(systems, subsets), [*of_systems, *of_subsets]
 
 
 def _spreads(scorer: CurveScorer) -> list[float]:

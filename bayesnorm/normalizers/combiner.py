@@ -19,6 +19,7 @@ from bayesnorm.data.roster import Roster, Unknown
 from bayesnorm.errors import InputError
 from bayesnorm.io import storage
 from bayesnorm.io.onnx import Value
+from bayesnorm.jit import jit
 from bayesnorm.model.warp import Warp
 from bayesnorm.normalizers import tables
 from bayesnorm.normalizers.adjustment import Adjustment, weighed
@@ -35,19 +36,50 @@ class Subset:
     """The LLR from some `systems`, which are positions.
 
     `guard` is the slope and offset of a line that caps the LLR in decisions. Under it, impostors
-    pass any cut less often with these systems alone than with all of them.
+    pass any cut less often with these systems alone than with all of them. The LLR levels off
+    beyond its `ends`, where the evidence for it runs out.
     """
 
     systems: Sequence[int]
     weights: Sequence[float]
     offset: float = 0.0
     guard: Sequence[float] = (1.0, 0.0)
+    ends: Sequence[float] = (-np.inf, np.inf)
 
     def llr(self, llrs: BySystem, *, guarded: bool = False) -> Floats:
         """NaN where one of the systems has no LLR."""
         first, *others = (w * llrs[k] for k, w in zip(self.systems, self.weights, strict=True))
         total = sum(others, first) + self.offset
-        return np.minimum(total, self.guard[0] * total + self.guard[1]) if guarded else total
+        if guarded:
+            total = np.minimum(total, self.guard[0] * total + self.guard[1])
+        return self.levelled(total)
+
+    def levelled(self, total: Floats) -> Floats:
+        """`total`, which is overwritten, growing only as a fourth root beyond the ends."""
+        flat, (low, high) = np.ravel(total), map(float, self.ends)
+        if high < np.inf:
+            tables.in_threads(lambda part: _level(flat[part], low, high), len(flat))
+        return flat.reshape(np.shape(total))
+
+    def llr_in(self, llrs: Sequence[Value]) -> Value:
+        """The guarded `llr`, as nodes of an ONNX graph."""
+        first, *others = (
+            float(w) * llrs[k] for k, w in zip(self.systems, self.weights, strict=True)
+        )
+        total, (slope, offset) = sum(others, first) + float(self.offset), map(float, self.guard)
+        total = total.at_most(total * slope + offset)
+        inside = total.clipped(*self.ends)
+        root = ((total - inside).then("Abs") * 2.0 + 1.0).then("Sqrt").then("Sqrt")
+        return inside + (total - inside).then("Sign") * (root * 2.0 - 2.0)
+
+
+@jit
+def _level(llr: Floats, low: float, high: float) -> None:
+    # For 50 nats this is close to a logarithm. Roots are quicker, and round alike everywhere.
+    for i in range(np.uint64(len(llr))):
+        inside = min(max(llr[i], low), high)
+        beyond = llr[i] - inside
+        llr[i] = inside + np.copysign(2 * np.sqrt(np.sqrt(2 * abs(beyond) + 1)) - 2, beyond)
 
 
 def fused(subsets: Sequence[Subset], llrs: BySystem, *, guarded: bool) -> Floats:
@@ -56,7 +88,8 @@ def fused(subsets: Sequence[Subset], llrs: BySystem, *, guarded: bool) -> Floats
     for subset in subsets[1:]:
         if not (lacking := np.isnan(result)).any():
             break
-        result[lacking] = subset.llr([llr[lacking] for llr in llrs], guarded=guarded)
+        rows = lacking.reshape(len(result), -1).any(axis=1)  # a trial may have a row of draws
+        result[rows] = subset.llr([llr[rows] for llr in llrs], guarded=guarded)
     return result
 
 
@@ -234,18 +267,10 @@ class Combiner(RawScore):
         llrs, present = zip(*(part.as_onnx(row) for part in self.parts), strict=True)
         result, known = row.graph.value(0.0), row.graph.value(False)
         for subset in reversed(self.subsets):
-            pairs = zip(subset.systems, subset.weights, strict=True)
-            total = sum(
-                (float(w) * llrs[k] for k, w in pairs), row.graph.value(float(subset.offset))
-            )
             whole = row.graph.value(True)
             for system in subset.systems:
                 whole &= present[system]
-            slope, offset = map(float, subset.guard)
-            result, known = (
-                whole.choose(total.at_most(total * slope + offset), result),
-                known | whole,
-            )
+            result, known = whole.choose(subset.llr_in(llrs), result), known | whole
         for part in self.parts:
             known &= part.adjustment.fitted_cohort_in(row.graph)
         return result, known

@@ -14,6 +14,9 @@ import numpy as np
 from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.constants import (
     CALIBRATION_KEPT,
+    CORRECTION_KNOTS,
+    CORRECTION_PRIOR,
+    CORRECTION_SLOPE_PRIOR,
     FOLDS,
     FUSION_FREEDOM,
     FUSION_OFFSET_PRIOR,
@@ -29,10 +32,10 @@ from bayesnorm.constants import (
 from bayesnorm.data.records import Keys
 from bayesnorm.data.thinning import sample_weights
 from bayesnorm.errors import InputError
-from bayesnorm.model.logistic import Prior, cross_entropy, posterior_mode
+from bayesnorm.model.logistic import Prior, cross_entropy, laplace_covariance, posterior_mode
 from bayesnorm.normalizers.adjustment import weighed
 from bayesnorm.normalizers.combiner import Subset
-from bayesnorm.normalizers.ratios import Ratios
+from bayesnorm.normalizers.ratios import Ratios, stretches
 from bayesnorm.thresholds.evidence import Evidence
 
 _DIGITS = 5  # so that rounding errors, as from the order of rows, leave no trace
@@ -53,11 +56,15 @@ class HeldOutRatios:
         others = self.genuine[rows], self.weight[rows], self.fold[rows]
         return type(self)(ratios, [terms[rows] for terms in self.terms], *others)
 
-    def thinned(self, keys: Keys) -> Self:
-        """The hard trials and a weighted few of the rest, which a hash in `keys` picks."""
+    def kept(self, keys: Keys) -> Floats:
+        """Weights that keep the hard trials and a few of the rest, which a hash in `keys` picks."""
         llrs = [np.nan_to_num(own.llr) for own in self.ratios]
-        weight = sample_weights([*llrs, np.sum(llrs, axis=0)], self.genuine, CALIBRATION_KEPT, keys)
-        return replace(self, weight=self.weight * weight).take(weight > 0)
+        orderings = [*llrs, np.sum(llrs, axis=0)]
+        return self.weight * sample_weights(orderings, self.genuine, CALIBRATION_KEPT, keys)
+
+    def weighed(self, weight: Floats) -> Self:
+        """With these weights, and without the trials that have none."""
+        return replace(self, weight=weight).take(weight > 0)
 
     def joined(self, other: Self) -> Self:
         def both(first: Sequence, second: Sequence) -> list:
@@ -113,20 +120,26 @@ class Fusion:
 
     For a fit that combines several columns, `folds` value each held-out trial by weights that its
     person had no part in, and `spreads` are the deviations of the fused residuals, by label.
+    `covariances` are those of each system's weights and then of each subset's, if they are known.
     """
 
     subsets: Sequence[Subset] = (Subset([0], [1.0]),)
     folds: Sequence[Weights] = ()
     spreads: Sequence[float] = (1.0, 1.0)
+    covariances: Sequence[Floats] = ()
 
     def settings(self) -> dict[str, Any]:
         subsets, folds = list(map(asdict, self.subsets)), [own.settings() for own in self.folds]
-        return {"subsets": subsets, "folds": folds, "spreads": list(self.spreads)}
+        lists = {"spreads": [*self.spreads], "covariances": [x.tolist() for x in self.covariances]}
+        return {"subsets": subsets, "folds": folds} | lists
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any]) -> Self:
         subsets = [Subset(**subset) for subset in settings["subsets"]]
-        return cls(subsets, list(map(Weights.restore, settings["folds"])), settings["spreads"])
+        folds = list(map(Weights.restore, settings["folds"]))
+        return cls(
+            subsets, folds, settings["spreads"], list(map(np.array, settings["covariances"]))
+        )
 
 
 def folds_of(trials: Evidence) -> Integers:
@@ -149,8 +162,10 @@ def label_evidence(terms: Floats, genuine: Flags, weight: Floats) -> Floats:
     return np.linalg.solve(covariance + ridge, owner - impostor)
 
 
-def system_weights(trials: HeldOutRatios, system: int, fixed: Floats) -> SystemWeights:
-    """`fixed` is the system's `label_evidence`."""
+def system_weights(
+    trials: HeldOutRatios, system: int, fixed: Floats
+) -> tuple[SystemWeights, Floats]:
+    """The weights, and the covariance of all but the corrections. `fixed` is `label_evidence`."""
     rows = ~np.isnan(trials.ratios[system].llr)
     design, terms = trials.ratios[system].design()[rows], trials.terms[system][rows]
     count, known = terms.shape[1], terms @ fixed
@@ -165,20 +180,37 @@ def system_weights(trials: HeldOutRatios, system: int, fixed: Floats) -> SystemW
         return plain * factor[:, 0] + terms @ offsets + known, slopes
 
     prior = Prior.of(2 * [*RECALIBRATION_PRIORS] + count * [GAIN_PRIOR] + count * [OFFSET_PRIOR])
-    point = _mode(llr, trials.genuine[rows], trials.balanced(rows), prior)
+    genuine, weight = trials.genuine[rows], trials.balanced(rows)
+    point = _mode(llr, genuine, weight, prior)
     weights, gains, offsets = np.split(point, ends)
-    return SystemWeights(weights.reshape(2, -1), gains, offsets)
+    summed, factor = design @ weights, np.exp(np.arcsinh(terms @ gains))
+    others = terms @ offsets + known, genuine, weight
+    kinds = [trials.ratios[system].kind[rows] == kind for kind in range(2)]
+    corrections = [_corrections(*(x[own] for x in (summed, factor, *others))) for own in kinds]
+    found = SystemWeights(np.hstack([weights.reshape(2, -1), corrections]), gains, offsets)
+    return found, laplace_covariance(*llr(point), weight, prior)
 
 
-def fusion_weights(trials: HeldOutRatios, llrs: Floats) -> list[Subset]:
+def _corrections(
+    summed: Floats, factor: Floats, offset: Floats, genuine: Flags, weight: Floats
+) -> Floats:
+    """What to add to `summed` at each knot, where an LLR is that times `factor`, plus `offset`."""
+    design = np.column_stack([stretches(summed), np.ones(len(summed))]) * factor[:, None]
+    prior = Prior.of((len(CORRECTION_KNOTS) - 1) * [CORRECTION_SLOPE_PRIOR] + [CORRECTION_PRIOR])
+    plain = summed * factor + offset
+    point = _mode(lambda x: (plain + design @ (x - prior.centre), design), genuine, weight, prior)
+    return stretches(CORRECTION_KNOTS) @ (point[:-1] - 1) + point[-1]
+
+
+def fusion_weights(trials: HeldOutRatios, llrs: Floats) -> list[tuple[Subset, Floats]]:
     """Given `llrs` by system and trial: all systems, then all but one, then each alone.
 
-    Subsets of one size come in order of merit.
+    Subsets of one size come in order of merit, each with the covariance of its weights and offset.
     """
     count, found = len(llrs), []
     for size in sorted({count, max(count - 1, 1), 1}, reverse=True):
         fits = [_subset(trials, llrs, systems) for systems in combinations(range(count), size)]
-        found += [subset for subset, _ in sorted(fits, key=lambda fit: fit[1])]
+        found += [fit[:2] for fit in sorted(fits, key=lambda fit: fit[2])]
     return found
 
 
@@ -203,23 +235,23 @@ def guarded(subsets: Sequence[Subset], trials: HeldOutRatios, llrs: Floats) -> l
     return result
 
 
-def _subset(trials: HeldOutRatios, llrs: Floats, systems: tuple[int, ...]) -> tuple[Subset, float]:
-    """The subset's weights, and the cost that they leave."""
+def _subset(
+    trials: HeldOutRatios, llrs: Floats, systems: tuple[int, ...]
+) -> tuple[Subset, Floats, float]:
+    """The subset's weights, their covariance, and the cost that they leave."""
     rows = ~np.isnan(llrs[list(systems)].sum(axis=0))
     own, genuine, weight = llrs[list(systems)][:, rows], trials.genuine[rows], trials.balanced(rows)
     design, point = np.column_stack([*own, np.ones(rows.sum())]), np.array([1.0, 0.0])
+    covariance = np.zeros((2, 2))
     if len(systems) > 1:
         # Systems that are alike share one vote, so that a system given twice counts once.
         votes = 1 / np.maximum(_correlation(own, genuine, weight), 0).sum(axis=1)
         weights = [(vote, FUSION_SCALE * vote, 0, FUSION_FREEDOM) for vote in votes]
-        point = _mode(
-            lambda x: (design @ x, design),
-            genuine,
-            weight,
-            Prior.of([*weights, FUSION_OFFSET_PRIOR]),
-        )
+        prior = Prior.of([*weights, FUSION_OFFSET_PRIOR])
+        point = _mode(lambda x: (design @ x, design), genuine, weight, prior)
+        covariance = laplace_covariance(design @ point, design, weight, prior)
     cost = cross_entropy(design @ point, genuine, weight) / weight.sum() if weight.any() else np.inf
-    return Subset(list(systems), point[:-1].tolist(), float(point[-1])), cost
+    return Subset(list(systems), point[:-1].tolist(), float(point[-1])), covariance, cost
 
 
 def _correlation(llrs: Floats, genuine: Flags, weight: Floats) -> Floats:

@@ -36,7 +36,7 @@ def diagnose(scorer: CurveScorer) -> Diagnosis:
     if not scorer.raw_score.from_matcher:
         details["systems"] = systems
     if scorer.gives_llr and trials["genuine"].nunique() == 2:
-        found, details["calibration"] = calibration.check(trials, calibrated=scorer.calibrated)
+        found, details["calibration"] = calibration.check(scorer)
         findings += found
     return Diagnosis(tuple(findings), details)
 

@@ -1,19 +1,27 @@
 """Whether held-out LLRs mean what they say."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, stdtrit
 
 from bayesnorm.arguments import Flags, Floats
+from bayesnorm.constants import MEAN_DRIFT
+from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.metrics.roc import Roc
 from bayesnorm.model.diagnosis import Finding
 from bayesnorm.model.logistic import fit_logistic
+from bayesnorm.normalizers.calibration import DRIFTS, fallen, one_sitting
+from bayesnorm.normalizers.combiner import fused
+from bayesnorm.normalizers.scorer import CurveScorer
+from bayesnorm.normalizers.weights import SystemWeights
 
 FALSE_ALARM = 0.005
 # Recalibration must save this share of Cllr, and so many bits, to be worth a warning.
 MATERIAL_SHARE, MATERIAL_BITS = 0.1, 0.01
+LARGE_DRIFT = MEAN_DRIFT * np.log(20)  # one in twenty of an exponential lies beyond it
 _EDGES = np.arange(-9.0, 10, 2)
 _FEWEST_IN_BIN = 3
 
@@ -26,11 +34,13 @@ def weighted_roc(values: Floats, genuine: Flags, weight: Floats) -> Roc:
     return roc.reweighted(genuine=weight[genuine], impostor=weight[~genuine])
 
 
-def check(trials: pd.DataFrame, *, calibrated: bool) -> tuple[list[Finding], dict[str, Any]]:
+def check(scorer: CurveScorer) -> tuple[list[Finding], dict[str, Any]]:
     """The finding, and the costs, the best affine map and the reliability curve behind it.
 
-    `calibrated` says whether the fit has had its calibration already.
+    Genuine scores of one sitting are judged with the drift that their LLRs allow for.
     """
+    drifts = getattr(scorer.method, "recalibration", None) is not None and one_sitting(scorer).any()
+    trials = _later(scorer, DRIFTS) if drifts else scorer.held_out_trials
     llr, genuine, weight = (trials[name].to_numpy() for name in ("normalized", "genuine", "weight"))
     share = weight / np.bincount(genuine, weight)[genuine.astype(int)]
     slope, offset = fit_logistic(llr, genuine, weight)
@@ -46,18 +56,54 @@ def check(trials: pd.DataFrame, *, calibrated: bool) -> tuple[list[Finding], dic
         "reliability": _reliability(llr, genuine, share),
     }
     costs = f"held-out Cllr is {cllr:.3f} bits, and recalibration would make it {recalibrated:.3f}"
+    caveat = ""
+    if drifts:
+        none, large = (_cllr(_later(scorer, [(fall, 1.0)])) for fall in (0.0, LARGE_DRIFT))
+        details |= {"cllr_without_drift": none, "cllr_after_large_drift": large}
+        caveat = (
+            " That assumes a fall in genuine scores, which one sitting cannot show: Cllr is "
+            f"{none:.3f} with none, and {large:.3f} with one that has a 1 in 20 chance. To measure "
+            "it, add genuine trials of later days and a session column."
+        )
     material = cllr - recalibrated > max(MATERIAL_SHARE * cllr, MATERIAL_BITS)
     if material and _beyond_chance(trials, share):
         remedy = (
-            "Apply that slope and offset" if calibrated else "Fit with calibrate=True (--calibrate)"
+            "Apply that slope and offset"
+            if scorer.calibrated
+            else "Fit with calibrate=True (--calibrate)"
         )
         message = (
             f"The LLRs are miscalibrated: {costs} (slope {slope:.2f}, offset {offset:+.2f}). "
             f"{remedy} before reading them as odds. Thresholds set for an FMR do not depend on "
-            "calibration."
+            f"calibration.{caveat}"
         )
         return [Finding("calibration", "warning", message)], details
-    return [Finding("calibration", "ok", f"No clear miscalibration of the LLRs: {costs}.")], details
+    message = f"No clear miscalibration of the LLRs: {costs}.{caveat}"
+    return [Finding("calibration", "note" if drifts else "ok", message)], details
+
+
+def _later(scorer: CurveScorer, drifts: Sequence[tuple[float, float]]) -> pd.DataFrame:
+    """The held-out trials, with those of one sitting spread over these falls and their shares."""
+    trials, counted = scorer.held_out_trials, np.zeros(len(scorer.sample), bool)
+    counted[scorer.counted] = True
+    alone = one_sitting(scorer) & counted
+    own, parts = trials[alone[counted]], [trials[~alone[counted]]]
+    weights = [
+        SystemWeights(
+            cast(Floats, part.bayes.recalibration), *system.adjustment.weights[[GAIN, OFFSET]]
+        )
+        for system, part in zip(scorer.systems, scorer.parts, strict=True)
+    ]
+    for fall, share in drifts:
+        llrs = fused(
+            scorer.fusion.subsets, fallen(scorer, alone, fall).llrs(weights), guarded=False
+        )
+        parts.append(own.assign(normalized=llrs, weight=share * own["weight"]))
+    return pd.concat(parts)
+
+
+def _cllr(trials: pd.DataFrame) -> float:
+    return weighted_roc(*(trials[x].to_numpy() for x in ("normalized", "genuine", "weight"))).cllr()
 
 
 def _beyond_chance(trials: pd.DataFrame, share: Floats) -> bool:

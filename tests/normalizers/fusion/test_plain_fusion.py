@@ -8,6 +8,7 @@ import pytest
 from pymc.model.transform.conditioning import remove_value_transforms
 
 import bayesnorm as bn
+from bayesnorm.constants import CORRECTION_KNOTS
 from bayesnorm.data.block import Block
 from bayesnorm.data.covariates import design
 from bayesnorm.data.products import Products
@@ -37,15 +38,22 @@ def test_the_weights_are_the_plain_models_mode():
     trials, terms = fusion.simulate()
     ratios = Ratios(*(trials[name].to_numpy() for name in ("ratio", "deviate", "place", "kind")))
     genuine, ones = trials["genuine"].to_numpy(), np.ones(len(trials))
-    found = system_weights(HeldOutRatios([ratios], [terms], genuine, ones, ones), 0, np.zeros(2))
+    held_out = HeldOutRatios([ratios], [terms], genuine, ones, ones)
+    found, covariance = system_weights(held_out, 0, np.zeros(2))
     assert found.gain[0] == pytest.approx(0.25, abs=0.1)
 
     model = remove_value_transforms(fusion.build(trials, terms))
     density = model.compile_logp(mode="FAST_COMPILE")
-    point = dict(zip(NAMES, [*found.recalibration.T, found.gain, found.offset], strict=True))
+    point = dict(zip(NAMES, [*found.recalibration.T[:5], found.gain, found.offset], strict=True))
     for name in NAMES:
         for step in 0.02 * np.r_[np.eye(2), -np.eye(2)]:
             assert density(point | {name: point[name] + step}) < density(point), name
+
+    # One step along a row of a normal's covariance, in its own deviations, costs half a nat.
+    for step in covariance / np.sqrt(np.diag(covariance))[:, None]:
+        steps = dict(zip(NAMES, [*step[:10].reshape(2, 5).T, step[10:12], step[12:]], strict=True))
+        near = [density({x: point[x] + k * steps[x] for x in NAMES}) for k in (-0.05, 0, 0.05)]
+        assert -np.diff(near, 2) / 0.05**2 == pytest.approx(1, abs=0.15)
 
 
 def test_tables_and_kernels_give_the_plain_formula(fused, later):
@@ -61,6 +69,12 @@ def test_tables_and_kernels_give_the_plain_formula(fused, later):
         ratio = method.read(curves, method.scores(np.nan_to_num(place)), first, first)
         columns = {"ratio": ratio, "deviate": (place - impostor.location) / impostor.scale}
         frame = pd.DataFrame(columns).assign(place=place, kind=1)
-        plain = fusion.llr(frame, terms, *method.recalibration.T, *own.weights[1:])
+        weights, added = method.recalibration.T[:5], method.recalibration[1, 5:]
+
+        def correct(summed, added=added):
+            return summed + np.interp(summed, CORRECTION_KNOTS, added)
+
+        plain = fusion.llr(frame, terms, *weights, *own.weights[1:], correct)
         total += fused.weights[name] * plain.eval(mode="FAST_COMPILE")
+    total = fusion.levelled(total, *fused.scorer.fusion.subsets[0].ends)
     assert np.nanquantile(np.abs(fused.normalize(trials) - total), 0.9) < 0.01
