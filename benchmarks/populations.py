@@ -1,6 +1,6 @@
 """Accuracy on real populations, for each kind of information, beside the best rival in hindsight.
 
-Run from the checkout: python -m benchmarks.populations [ROW ...] [--seeds 0 1 2]
+Run from the checkout: python -m benchmarks.populations [ROW ...] [--seeds 1000 1001 1002]
 
 A rival is a classical norm and then a class-balanced logistic regression on the development
 trials, with no penalty or with scikit-learn's default one (L2), or it is plain MS-LLR. It gets the
@@ -119,7 +119,7 @@ def results(row, name, seeds):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1000, 1001, 1002])
     arguments = parser.parse_args()
     pair = ["ours", "rival"]
     table = [

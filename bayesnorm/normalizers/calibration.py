@@ -18,6 +18,7 @@ from bayesnorm.normalizers.hierarchical import BayesMethod
 from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.normalizers.system import System, are_combined
 from bayesnorm.normalizers.weights import Fusion, HeldOutRatios, Weights
+from bayesnorm.thresholds.evidence import genuine_drift
 
 # The falls of genuine scores, each with its share, that stand for their exponential prior.
 DRIFTS = [(MEAN_DRIFT * x, share) for x, share in np.transpose(np.polynomial.laguerre.laggauss(3))]
@@ -61,10 +62,19 @@ def calibrated(scorer: CurveScorer) -> CurveScorer:
     return scorer
 
 
+def shows_drift(scorer: CurveScorer) -> bool:
+    """Whether most models have several sittings, so that a held-out trial is of another day."""
+    return not genuine_drift(scorer.enrolled().query("genuine_trials > 0")["sittings"])
+
+
 def one_sitting(scorer: CurveScorer) -> Flags:
-    """The genuine trials of the sample whose models have several, all from one sitting."""
+    """The trials of the sample that get the drift's prior: genuine ones from a model's one sitting.
+
+    Lone scores do not, as they cannot show how far models' means differ, which is the drift's unit.
+    """
     models = scorer.enrolled()
     alone = ((models["sittings"] == 1) & (models["genuine_trials"] > 1)).to_numpy()
+    alone = alone & (not shows_drift(scorer))
     return scorer.sample["genuine"].to_numpy() & alone[scorer.sample["model"]]
 
 

@@ -19,7 +19,7 @@ from bayesnorm.data.roster import Roster, Unknown
 from bayesnorm.errors import InputError
 from bayesnorm.io import storage
 from bayesnorm.io.onnx import Value
-from bayesnorm.jit import jit
+from bayesnorm.model.levelling import NO_ENDS, level_in_place, levelled_in
 from bayesnorm.model.warp import Warp
 from bayesnorm.normalizers import tables
 from bayesnorm.normalizers.adjustment import Adjustment, weighed
@@ -44,7 +44,7 @@ class Subset:
     weights: Sequence[float]
     offset: float = 0.0
     guard: Sequence[float] = (1.0, 0.0)
-    ends: Sequence[float] = (-np.inf, np.inf)
+    ends: Sequence[float] = NO_ENDS
 
     def llr(self, llrs: BySystem, *, guarded: bool = False) -> Floats:
         """NaN where one of the systems has no LLR."""
@@ -55,10 +55,10 @@ class Subset:
         return self.levelled(total)
 
     def levelled(self, total: Floats) -> Floats:
-        """`total`, which is overwritten, growing only as a fourth root beyond the ends."""
+        """`total`, levelled off beyond the ends. It may be overwritten."""
         flat, (low, high) = np.ravel(total), map(float, self.ends)
         if high < np.inf:
-            tables.in_threads(lambda part: _level(flat[part], low, high), len(flat))
+            tables.in_threads(lambda part: level_in_place(flat[part], low, high), len(flat))
         return flat.reshape(np.shape(total))
 
     def llr_in(self, llrs: Sequence[Value]) -> Value:
@@ -67,19 +67,7 @@ class Subset:
             float(w) * llrs[k] for k, w in zip(self.systems, self.weights, strict=True)
         )
         total, (slope, offset) = sum(others, first) + float(self.offset), map(float, self.guard)
-        total = total.at_most(total * slope + offset)
-        inside = total.clipped(*self.ends)
-        root = ((total - inside).then("Abs") * 2.0 + 1.0).then("Sqrt").then("Sqrt")
-        return inside + (total - inside).then("Sign") * (root * 2.0 - 2.0)
-
-
-@jit
-def _level(llr: Floats, low: float, high: float) -> None:
-    # For 50 nats this is close to a logarithm. Roots are quicker, and round alike everywhere.
-    for i in range(np.uint64(len(llr))):
-        inside = min(max(llr[i], low), high)
-        beyond = llr[i] - inside
-        llr[i] = inside + np.copysign(2 * np.sqrt(np.sqrt(2 * abs(beyond) + 1)) - 2, beyond)
+        return levelled_in(total.at_most(total * slope + offset), self.ends)
 
 
 def fused(subsets: Sequence[Subset], llrs: BySystem, *, guarded: bool) -> Floats:

@@ -47,7 +47,7 @@ def test_llr_is_the_log_ratio_of_densities_averaged_over_all_draws(models, peopl
 
 def test_known_parameters_are_recovered():
     system = System(400, person_share=0, pair_share=0.45, shape="gaussian", seed=2)
-    norm = bn.fit(system.trials(people=20, genuine=4), warp=False)
+    norm = bn.fit(system.trials(people=20, genuine=4), warp=False, calibrate=False)
     axis, posterior = norm.scorer.method.axis, norm.idata["posterior"]
     truth = {
         "mu": (np.array([0, 4]) - axis.centre) / axis.unit,

@@ -36,7 +36,10 @@ def with_scores(trials, rows, scores):
 def test_a_well_specified_fit_passes_every_check(diagnosis):
     assert diagnosis.ok
     passed = {finding.check for finding in diagnosis if finding.level == "ok"}
-    assert passed >= {"sampling", "impostor_tail", "genuine_tail", "calibration", "misfit"}
+    assert passed >= {"sampling", "impostor_tail", "genuine_tail", "misfit"}
+    (calibration,) = (finding for finding in diagnosis if finding.check == "calibration")
+    assert calibration.message.startswith("No clear miscalibration")
+    assert "one sitting cannot show" in calibration.message
     assert "identities" not in {finding.check for finding in diagnosis}
     assert json.loads(json.dumps(diagnosis.to_dict(), allow_nan=False))["ok"]
 

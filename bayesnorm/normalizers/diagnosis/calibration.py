@@ -13,7 +13,7 @@ from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.metrics.roc import Roc
 from bayesnorm.model.diagnosis import Finding
 from bayesnorm.model.logistic import fit_logistic
-from bayesnorm.normalizers.calibration import DRIFTS, fallen, one_sitting
+from bayesnorm.normalizers.calibration import DRIFTS, fallen, one_sitting, shows_drift
 from bayesnorm.normalizers.combiner import fused
 from bayesnorm.normalizers.scorer import CurveScorer
 from bayesnorm.normalizers.weights import SystemWeights
@@ -22,6 +22,7 @@ FALSE_ALARM = 0.005
 # Recalibration must save this share of Cllr, and so many bits, to be worth a warning.
 MATERIAL_SHARE, MATERIAL_BITS = 0.1, 0.01
 LARGE_DRIFT = MEAN_DRIFT * np.log(20)  # one in twenty of an exponential lies beyond it
+_MEASURE = "To measure the fall, fit with genuine trials of later days and a session column."
 _EDGES = np.arange(-9.0, 10, 2)
 _FEWEST_IN_BIN = 3
 
@@ -56,14 +57,13 @@ def check(scorer: CurveScorer) -> tuple[list[Finding], dict[str, Any]]:
         "reliability": _reliability(llr, genuine, share),
     }
     costs = f"held-out Cllr is {cllr:.3f} bits, and recalibration would make it {recalibrated:.3f}"
-    caveat = ""
+    caveat = "" if shows_drift(scorer) else f" Genuine scores may fall later. {_MEASURE}"
     if drifts:
         none, large = (_cllr(_later(scorer, [(fall, 1.0)])) for fall in (0.0, LARGE_DRIFT))
         details |= {"cllr_without_drift": none, "cllr_after_large_drift": large}
         caveat = (
             " That assumes a fall in genuine scores, which one sitting cannot show: Cllr is "
-            f"{none:.3f} with none, and {large:.3f} with one that has a 1 in 20 chance. To measure "
-            "it, add genuine trials of later days and a session column."
+            f"{none:.3f} with none, and {large:.3f} with one that has a 1 in 20 chance. {_MEASURE}"
         )
     material = cllr - recalibrated > max(MATERIAL_SHARE * cllr, MATERIAL_BITS)
     if material and _beyond_chance(trials, share):
@@ -79,7 +79,7 @@ def check(scorer: CurveScorer) -> tuple[list[Finding], dict[str, Any]]:
         )
         return [Finding("calibration", "warning", message)], details
     message = f"No clear miscalibration of the LLRs: {costs}.{caveat}"
-    return [Finding("calibration", "note" if drifts else "ok", message)], details
+    return [Finding("calibration", "note" if caveat else "ok", message)], details
 
 
 def _later(scorer: CurveScorer, drifts: Sequence[tuple[float, float]]) -> pd.DataFrame:

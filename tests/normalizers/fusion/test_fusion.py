@@ -136,7 +136,7 @@ def test_diagnostics_and_summaries_cover_each_system(fused, later):
     assert fused.system("voice").idata["posterior"]["shift"].shape[2:] == (6, 2)
     rows = later.sample(300, random_state=0)
     (lower, upper), llrs = fused.interval(rows), fused.normalize(rows)
-    assert ((lower < llrs) & (llrs < upper))[np.abs(llrs) < 5].all()
+    assert ((lower < llrs) & (llrs < upper)).all()
 
 
 @pytest.mark.parametrize("kept", [None, ["model", *SYSTEMS]])

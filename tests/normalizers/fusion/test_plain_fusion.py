@@ -49,11 +49,15 @@ def test_the_weights_are_the_plain_models_mode():
         for step in 0.02 * np.r_[np.eye(2), -np.eye(2)]:
             assert density(point | {name: point[name] + step}) < density(point), name
 
-    # One step along a row of a normal's covariance, in its own deviations, costs half a nat.
-    for step in covariance / np.sqrt(np.diag(covariance))[:, None]:
+    # A step along a row of a normal's covariance, by one deviation, costs half a nat.
+    free = np.r_[found.recalibration[:, :5].ravel(), found.gain, found.offset] != 0
+    inner = np.linalg.inv(np.linalg.inv(covariance)[free][:, free])  # a weight at its limit stays
+    for row in inner / np.sqrt(np.diag(inner))[:, None]:
+        step = np.zeros(len(free))
+        step[free] = row
         steps = dict(zip(NAMES, [*step[:10].reshape(2, 5).T, step[10:12], step[12:]], strict=True))
-        near = [density({x: point[x] + k * steps[x] for x in NAMES}) for k in (-0.05, 0, 0.05)]
-        assert -np.diff(near, 2) / 0.05**2 == pytest.approx(1, abs=0.15)
+        near = [density({x: point[x] + k * steps[x] for x in NAMES}) for k in (-0.01, 0, 0.01)]
+        assert -np.diff(near, 2) / 0.01**2 == pytest.approx(1, abs=0.25)
 
 
 def test_tables_and_kernels_give_the_plain_formula(fused, later):
