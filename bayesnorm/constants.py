@@ -186,6 +186,9 @@ CORRECTION_KNOTS = np.array([-32.0, -16, -12, *range(-8, 9), 12, 16, 32])
 # The priors of the slope between two of them, and of the correction at zero. It takes hundreds of
 # trials to move them, and with enough the LLR takes whatever rising shape the classes have.
 CORRECTION_SLOPE_PRIOR, CORRECTION_PRIOR = (1, 0.1, 0.05, 4), (0, 0.05, None, 4)
+# The rule of three: n impostors show no rate below 3 / n at 95%, so LLRs level off at that ratio.
+# Genuine trials are too few to spare that margin, and their errors let nobody in.
+UNSEEN_ERRORS = 3
 # One sitting cannot tell an owner's mean from that sitting's, nor show how genuine scores fall
 # later. That has an exponential prior with this mean, in deviations of the models' genuine means.
 MEAN_DRIFT = 0.5

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats
-from bayesnorm.constants import CALIBRATION_MODELS, FOLDS, MEAN_DRIFT
+from bayesnorm.constants import CALIBRATION_MODELS, FOLDS, MEAN_DRIFT, UNSEEN_ERRORS
 from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.data.moments import Moments
 from bayesnorm.data.records import hashed, mixed
@@ -95,7 +95,7 @@ def _ends(scorer: CurveScorer) -> list[float]:
     count once, as a look-alike passes in all of them.
     """
     counts = scorer.enrolled()[["genuine_trials", "clusters"]].sum().to_numpy()
-    return np.round(np.log1p(counts) * [-1, 1], 3).tolist()
+    return np.round(np.log1p(counts / [1, UNSEEN_ERRORS]) * [-1, 1], 3).tolist()
 
 
 def _some(scorer: CurveScorer) -> CurveScorer:

@@ -79,11 +79,11 @@ def test_llrs_level_off_where_the_trials_end_and_still_rise(norm):
     plain = replace(norm, scorer=replace(norm.scorer, fusion=Fusion()))
     scores = np.linspace(-30, 60, 2000)
     before, after = (x.normalize(scores, "user07") for x in (plain, norm))
-    inside = (-np.log(180) < before) & (before < np.log(2400))
+    inside = (-np.log(180) < before) & (before < np.log(2400 / 3))
     np.testing.assert_array_equal(after[inside], before[inside])
     assert (np.diff(after) > 0).all()
     assert before.max() > 25
-    assert after.max() < np.log(2400) + 5
+    assert after.max() < np.log(2400 / 3) + 5
     assert after.min() > -np.log(180) - 5
 
 
