@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
-from bayesnorm.constants import GENUINE_DRIFT
+from bayesnorm.constants import CORRECTION_KNOTS, GENUINE_DRIFT
 from bayesnorm.data import columns
 from bayesnorm.data.axis import Axis
 from bayesnorm.data.columns import SIZES
@@ -200,7 +200,8 @@ def _fused_2(old: Settings, tree: Any) -> Settings:
     each = zip(old["systems"], old["methods"], old["adjustments"], strict=True)
     return {
         "systems": [dict(zip(("name", "method", "adjustment"), x, strict=True)) for x in each],
-        "fusion": {name: old[name] for name in ("subsets", "folds", "spreads")},
+        "fusion": {name: old[name] for name in ("subsets", "folds", "spreads")}
+        | {"covariances": []},
         "origin": old["origin"],
     }
 
@@ -227,7 +228,11 @@ def _enrolment_2(old: Settings, tree: Any, incomplete: Any) -> None:
 
 
 def _complete_2(node: Any) -> None:
-    """Add what axes and covariates' effects lacked, wherever they stand in the settings."""
+    """Add what axes and learned weights lacked, wherever they stand in the settings."""
+    if isinstance(node, dict) and node.get("recalibration"):
+        node["recalibration"] = _uncorrected(node["recalibration"])
+    for fold in node.get("folds", ()) if isinstance(node, dict) else ():
+        fold["systems"] = [[_uncorrected(first), *rest] for first, *rest in fold["systems"]]
     if isinstance(node, dict) and "placeholders" in node and "centre" in node:
         node |= _with_best(node, node["centre"])
     if isinstance(node, dict) and "cohort_size" in node:
@@ -236,6 +241,10 @@ def _complete_2(node: Any) -> None:
         node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     ):
         _complete_2(child)
+
+
+def _uncorrected(weights: list[list[float]]) -> list[list[float]]:
+    return [own + [0.0] * len(CORRECTION_KNOTS) for own in weights]
 
 
 def _with_best(axis: Settings, ordinary: float) -> Settings:

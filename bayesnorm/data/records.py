@@ -18,6 +18,7 @@ from bayesnorm.errors import InputError
 from bayesnorm.trials import is_genuine
 from bayesnorm.trials.checks import IDENTITY
 from bayesnorm.trials.columns import SCORE_COLUMN, declared_codes
+from bayesnorm.trials.ids import ONLY_MODEL
 
 Keys = NDArray[np.uint64]
 RECORD = np.dtype(
@@ -70,6 +71,7 @@ def encode(
 
     An impostor's cluster is the person, else the session, else the trial alone. A model's genuine
     scores are one cluster unless sessions part them, and their person is the model's owner.
+    Scores with no model ids are of many owners, so genuine ones then cluster as impostors' do.
     With `identified`, trials that name their probes also get a hash of their ids, as `trial`.
     """
     genuine = is_genuine(trials)
@@ -84,7 +86,8 @@ def encode(
     records["person"], records["cluster"] = prober, _first_known(prober, session)
     owner = _keys(trials, "model_subject")[genuine]
     records["person"][genuine] = _first_known(owner, prober[genuine], model[genuine])
-    records["cluster"][genuine] = _first_known(session[genuine], np.uint64(1))
+    if list(trials["model"].array.categories) != [ONLY_MODEL]:
+        records["cluster"][genuine] = _first_known(session[genuine], np.uint64(1))
     return records
 
 

@@ -195,10 +195,10 @@ class BayesNormalizer(Normalizer):
         prob: float = 0.9,
         unknown: Unknown = "error",
     ) -> tuple[Floats, Floats]:
-        """A credible interval for the LLR that knowing each model's true parameters would give.
+        """A credible interval for the LLR, had the model's parameters and the weights been known.
 
-        The arguments are those of `normalize`. The interval covers that LLR both before and after
-        recalibration. Far out in a tail, `normalize` can be more cautious than all of it.
+        The arguments are those of `normalize`, whose LLR always lies inside the interval. The
+        weights are those of recalibration, covariates and fusion.
         """
         prob, seed = fraction("prob", prob), self._origin["seed"]
         return llr_interval(self.scorer, scores, models, unknown, prob, seed)

@@ -287,8 +287,11 @@ class CurveScorer:
         )
         return table.iloc[self.counted].reset_index(drop=True)
 
-    def held_out_ratios(self) -> HeldOutRatios:
-        """A Bayesian fit's held-out trials before any learned weight, to learn those from."""
+    def held_out_ratios(self, fall: float = 0.0) -> HeldOutRatios:
+        """A Bayesian fit's held-out trials before any learned weight, to learn those from.
+
+        The scores first `fall` by so many deviations of the models' genuine means.
+        """
         count, ratios, all_terms = len(self.sample), [], []
         for number, (system, part) in enumerate(zip(self.systems, self.parts, strict=True)):
             scores, terms = self.matcher_scores(number), np.nan_to_num(self.terms(number))
@@ -296,6 +299,7 @@ class CurveScorer:
             # The part's scores have their own class's shifts taken out, which no login can know.
             shift = trials.values - system.method.values(scores[rows])
             shift += terms[rows] @ system.adjustment.weights[SHIFT]
+            shift += fall * (part.method.population.s / part.method.population.kappa**0.5)[GENUINE]
             table = part.table, part.bayes.warp.table, system.method.axis
             read = partial(
                 tables.read, *table, codes=trials.model, rows=self._every_row, shift=shift
@@ -351,7 +355,8 @@ class CurveScorer:
 
     def _affine(self, values: Floats) -> Floats:
         """One system's values after its calibration, which is a fusion of that system alone."""
-        return self.fusion.subsets[0].llr([values]) if self._is_affine else values
+        subset = self.fusion.subsets[0]
+        return subset.llr([values]) if self._is_affine else subset.levelled(values)
 
     @cached_property
     def _separated(self) -> list[Self]:
@@ -491,7 +496,8 @@ class CurveScorer:
         value = np.where(genuine, value, np.maximum(value, self.read(self._raw, self._model)))
         # Holding out widens a sitting's scores, which hides that they belong together.
         residual = np.where(genuine, self.raw_score.axis.sign * self._raw, residual)
-        return self._trials.with_values(value, residual).take(self.counted)
+        evidence = self._trials.with_values(value, residual).take(self.counted)
+        return evidence if self.per_model else replace(evidence, ends=self.fusion.subsets[0].ends)
 
 
 def _lowest_passing(passes: Callable[[Floats], np.ndarray], count: int) -> Floats:

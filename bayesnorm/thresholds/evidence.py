@@ -13,9 +13,11 @@ from bayesnorm.arguments import Flags, Floats, Integers
 from bayesnorm.constants import GENUINE_DRIFT, RETRIED_SHARE
 from bayesnorm.data.records import Keys, encode, hashed, mixed, model_owners, trial_keys
 from bayesnorm.errors import InputError, RefusalError
+from bayesnorm.model.levelling import NO_ENDS, level_in_place, unlevelled
 from bayesnorm.thresholds.bound import Tail
 from bayesnorm.thresholds.dependence import Dependence
 from bayesnorm.thresholds.rates import Band, Rate
+from bayesnorm.trials.ids import ONLY_MODEL
 
 About = Literal["fmr", "fnmr"]
 LABEL_OF: dict[About, str] = {"fmr": "impostor", "fnmr": "genuine"}
@@ -45,6 +47,8 @@ class Evidence:
         Claims are about new models of these same people, so models alone are the unit.
     drift
         Bounds on FNMR allow for it rising by this much, in probits, on later days.
+    ends
+        Values level off beyond these, which an extrapolated cut must allow for.
     """
 
     trial: Keys
@@ -62,6 +66,7 @@ class Evidence:
     models_sampled: bool = False
     same_people: bool = False
     drift: float = 0.0
+    ends: Sequence[float] = NO_ENDS
     _tails: dict[About, Tail] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -166,6 +171,11 @@ class Evidence:
         """
         tail = self._bounded(about)
         cut = tail.cut(target, confidence, extrapolate=extrapolate)
+        if self.ends[1] < np.inf and not self.supports(target, confidence, about):
+            plain = replace(self, value=unlevelled(self.value, self.ends), ends=NO_ENDS)
+            far = np.array([plain.cut(target, confidence, about, extrapolate=True)])
+            level_in_place(far, *self.ends)
+            return float(far[0])
         if (stricter := self._drifted(target, about, -1)) < target:
             cut = tail.cut(stricter, confidence, extrapolate=True)  # `supports` then says so
         return float(_facing(cut, about))
@@ -280,6 +290,6 @@ def per_attempt(target: float, about: About, attempts: int) -> float:
 def genuine_drift(sittings: pd.Series) -> float:
     """The `drift` to allow for, given the sittings of each model that has genuine scores.
 
-    The scores of one sitting cannot show how later days differ.
+    The scores of one sitting cannot show how later days differ, and nor can scores with no ids.
     """
-    return 0.0 if sittings.median() > 1 else GENUINE_DRIFT
+    return 0.0 if sittings[sittings.index != ONLY_MODEL].median() > 1 else GENUINE_DRIFT
