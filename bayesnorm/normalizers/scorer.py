@@ -34,7 +34,7 @@ from bayesnorm.normalizers.system import System, are_combined
 from bayesnorm.normalizers.weights import Fusion, HeldOutRatios, folds_of
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.repeats import SeenTrials
-from bayesnorm.thresholds.risk import per_model_risk
+from bayesnorm.thresholds.risk import Placed
 from bayesnorm.thresholds.scorer import RawScore
 
 _LARGEST = np.float64(1e300).view(np.int64)
@@ -263,19 +263,18 @@ class CurveScorer:
         raw = self.raw_score.axis.sign * self._held_out.raw[self.counted]
         return self._evidence.with_values(raw)
 
-    def risk(self, raw: Floats, passed: Flags | None = None) -> pd.DataFrame:
-        impostors = pd.DataFrame({"model": 0, "weight": 0.0, "residual": 0.0, "wrong": False}, [])
-        if self.enrolment.sample is not None:
-            trials = self.held_out_trials
-            if passed is None:
-                above = trials["score"].to_numpy() - raw[trials["model"]]
-                passed = self.raw_score.axis.sign * above >= 0
-            impostors = trials.assign(wrong=passed)[~trials["genuine"]]
-        rows = self._every_row[:-1]
+    def placed(self, raw: Floats, passed: Flags | None = None) -> Placed:
+        counts, rows = self.enrolled().assign(errors=0), self._every_row[:-1]
+        if counted := self.enrolment.sample is not None:
+            wrong = self.raw_score.axis.sign * (self._raw - raw[self._model]) >= 0
+            if passed is not None:
+                wrong[self.counted] = passed
+            wrong &= ~self.sample["genuine"].to_numpy()
+            errors = np.bincount(self._model[wrong], self._weight[wrong], len(counts))
+            counts["errors"] = np.minimum(errors, counts["trials"]).astype(int)
         deviates = np.column_stack([self._residuals(raw, rows, x) for x in (IMPOSTOR, GENUINE)])
-        kappa = np.mean([part.posterior.kappa[:, IMPOSTOR] for part in self.parts], axis=0)
-        nu = float(np.mean([system.method.population.nu[IMPOSTOR] for system in self.systems]))
-        return per_model_risk(self.enrolled(), deviates, kappa, nu, impostors)
+        known = np.mean([(x.posterior.kappa, x.posterior.nu) for x in self.parts], axis=0)
+        return Placed(counts, counted, deviates, *known)
 
     @cached_property
     def held_out_trials(self) -> pd.DataFrame:
@@ -288,8 +287,11 @@ class CurveScorer:
         )
         return table.iloc[self.counted].reset_index(drop=True)
 
-    def held_out_ratios(self) -> HeldOutRatios:
-        """A Bayesian fit's held-out trials before any learned weight, to learn those from."""
+    def held_out_ratios(self, fall: float = 0.0) -> HeldOutRatios:
+        """A Bayesian fit's held-out trials before any learned weight, to learn those from.
+
+        The scores first `fall` by so many deviations of the models' genuine means.
+        """
         count, ratios, all_terms = len(self.sample), [], []
         for number, (system, part) in enumerate(zip(self.systems, self.parts, strict=True)):
             scores, terms = self.matcher_scores(number), np.nan_to_num(self.terms(number))
@@ -297,6 +299,7 @@ class CurveScorer:
             # The part's scores have their own class's shifts taken out, which no login can know.
             shift = trials.values - system.method.values(scores[rows])
             shift += terms[rows] @ system.adjustment.weights[SHIFT]
+            shift += fall * (part.method.population.s / part.method.population.kappa**0.5)[GENUINE]
             table = part.table, part.bayes.warp.table, system.method.axis
             read = partial(
                 tables.read, *table, codes=trials.model, rows=self._every_row, shift=shift
@@ -352,7 +355,8 @@ class CurveScorer:
 
     def _affine(self, values: Floats) -> Floats:
         """One system's values after its calibration, which is a fusion of that system alone."""
-        return self.fusion.subsets[0].llr([values]) if self._is_affine else values
+        subset = self.fusion.subsets[0]
+        return subset.llr([values]) if self._is_affine else subset.levelled(values)
 
     @cached_property
     def _separated(self) -> list[Self]:
@@ -492,7 +496,8 @@ class CurveScorer:
         value = np.where(genuine, value, np.maximum(value, self.read(self._raw, self._model)))
         # Holding out widens a sitting's scores, which hides that they belong together.
         residual = np.where(genuine, self.raw_score.axis.sign * self._raw, residual)
-        return self._trials.with_values(value, residual).take(self.counted)
+        evidence = self._trials.with_values(value, residual).take(self.counted)
+        return evidence if self.per_model else replace(evidence, ends=self.fusion.subsets[0].ends)
 
 
 def _lowest_passing(passes: Callable[[Floats], np.ndarray], count: int) -> Floats:
