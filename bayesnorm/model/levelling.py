@@ -8,11 +8,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesnorm.arguments import Floats
+from bayesnorm.constants import UNSEEN_ERRORS
 from bayesnorm.io.onnx import Value
 from bayesnorm.jit import jit
 
 NO_ENDS = (-np.inf, np.inf)
 _FARTHEST = 1e30  # keeps a fourth power finite
+
+
+def ends_of(genuine: float, impostor: float) -> list[float]:
+    """The LLRs beyond which so many trials are too few to show an error rate as low as is claimed.
+
+    At most one in R of the wrong class passes a true ratio of R.
+    """
+    return np.round([-np.log1p(genuine), np.log1p(impostor / UNSEEN_ERRORS)], 3).tolist()
 
 
 @jit

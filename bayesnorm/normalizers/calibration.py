@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats
-from bayesnorm.constants import CALIBRATION_MODELS, FOLDS, MEAN_DRIFT, UNSEEN_ERRORS
+from bayesnorm.constants import CALIBRATION_MODELS, FOLDS, MEAN_DRIFT
 from bayesnorm.data.covariates import GAIN, OFFSET
 from bayesnorm.data.moments import Moments
 from bayesnorm.data.records import hashed, mixed
+from bayesnorm.model.levelling import ends_of
 from bayesnorm.model.logistic import fit_logistic
 from bayesnorm.normalizers import weights
 from bayesnorm.normalizers.combiner import Subset
@@ -46,7 +47,9 @@ def calibrated(scorer: CurveScorer) -> CurveScorer:
         effects[GAIN], effects[OFFSET] = own.gain, own.offset
         systems.append(System(system.name, method, replace(system.adjustment, weights=effects)))
         curves.append(Curves(moments, np.concatenate(table)))
-    ends, enrolment = _ends(scorer), replace(scorer.enrolment, curves=curves)
+    # An impostor's tries at one model count once, as a look-alike passes in all of them.
+    ends = ends_of(*scorer.enrolled()[["genuine_trials", "clusters"]].sum())
+    enrolment = replace(scorer.enrolment, curves=curves)
     subsets, folds = learned.subsets, []
     if combined := are_combined(systems):
         subsets = weights.guarded(subsets, trials, trials.llrs(learned.systems))
@@ -86,16 +89,6 @@ def fallen(scorer: CurveScorer, rows: Flags, fall: float) -> HeldOutRatios:
     columns = pd.DataFrame(scorer.enrolment.columns)[rows]
     enrolment = replace(scorer.enrolment, sample=scorer.sample[rows], columns=columns)
     return replace(scorer, enrolment=enrolment).held_out_ratios(fall)
-
-
-def _ends(scorer: CurveScorer) -> list[float]:
-    """The LLRs beyond which the trials are too few to show an error rate as low as is claimed.
-
-    At most one in R of the wrong class passes a true ratio of R. An impostor's tries at one model
-    count once, as a look-alike passes in all of them.
-    """
-    counts = scorer.enrolled()[["genuine_trials", "clusters"]].sum().to_numpy()
-    return np.round(np.log1p(counts / [1, UNSEEN_ERRORS]) * [-1, 1], 3).tolist()
 
 
 def _some(scorer: CurveScorer) -> CurveScorer:

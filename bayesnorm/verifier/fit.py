@@ -24,6 +24,7 @@ from bayesnorm.embeddings.samples import Samples, as_samples
 from bayesnorm.embeddings.similarity import Metric
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.fcdt import fit_fcdt
+from bayesnorm.model.levelling import ends_of
 from bayesnorm.model.logistic import fit_fusion
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import Evidence
@@ -241,8 +242,13 @@ def _life(rows: Integers, turn: int) -> Life:
 
 
 def _calibration(trials: pd.DataFrame) -> Floats:
-    """The LLR's slope and offset: for a template of one sample, and for one of very many."""
+    """The LLR's slope and offset: for a template of one sample, and for one of very many.
+
+    A last row has the ends beyond which it levels off.
+    """
     score, mature = trials["score"].to_numpy(), 1 - 1 / trials["training_frames"].to_numpy()
     design = np.column_stack([score * (1 - mature), score * mature, mature])
     (fresh, adapted, more), offset = fit_fusion(design, is_genuine(trials), rising=2)
-    return np.array([[fresh, offset], [adapted, offset + more]])
+    pairs = trials[["model_subject", "probe_subject"]][~is_genuine(trials)].drop_duplicates()
+    logins = is_genuine(trials).sum() / (VERIFIER_FOLDS - 2)  # each is replayed about so often
+    return np.array([[fresh, offset], [adapted, offset + more], ends_of(logins, len(pairs))])

@@ -20,6 +20,7 @@ from bayesnorm.fcdt.rule import FcdtRule
 from bayesnorm.io import storage
 from bayesnorm.jit import jit
 from bayesnorm.model.diagnosis import Diagnosis
+from bayesnorm.model.levelling import level_in_place
 from bayesnorm.normalizers.combiner import restore_raw_score
 from bayesnorm.thresholds.check import Check
 from bayesnorm.thresholds.groups import By, as_columns, group_labels, has_columns
@@ -276,7 +277,7 @@ class Verifier:
         self, scores: Floats, count: Any, columns: Mapping[str, Any]
     ) -> tuple[Flags, Floats]:
         """The decisions and LLRs, for templates of `count` samples."""
-        accepted, llr = _decide(scores, self._by_count[count - 1].reshape(-1, 3))
+        accepted, llr = _decide(scores, self._by_count[count - 1].reshape(-1, 3), self._calibration)
         if columns:
             accepted = scores >= self._group_cuts(count, columns, len(scores))
         return accepted, llr
@@ -296,7 +297,7 @@ class Verifier:
         """For each number of samples: the strictest cut, and the LLR's slope and offset."""
         count = np.arange(1, self.matcher.capacity + 1)
         cuts = self.threshold.at(password_length=1, training_frames=count)
-        return np.c_[cuts, np.c_[1 / count, 1 - 1 / count] @ self._calibration].copy()
+        return np.c_[cuts, np.c_[1 / count, 1 - 1 / count] @ self._calibration[:2]].copy()
 
     def _lines(self) -> list[str]:
         rule, stages = self.threshold, self.threshold.fnmr_by_stage.itertuples()
@@ -321,10 +322,11 @@ def _as_template(template: AnyTemplate) -> Template:
 
 
 @jit
-def _decide(scores: Floats, terms: Floats) -> tuple[Flags, Floats]:
+def _decide(scores: Floats, terms: Floats, calibration: Floats) -> tuple[Flags, Floats]:
     """`terms` are a cut, a slope and an offset: a row for each score, or one for all."""
     accepted, llr = np.empty(len(scores), np.bool_), np.empty(len(scores))
     for i, score in enumerate(scores):
         cut, slope, offset = terms[i % len(terms)]
-        accepted[i], llr[i] = score >= cut, -np.inf if np.isnan(score) else slope * score + offset
-    return accepted, llr
+        accepted[i], llr[i] = score >= cut, slope * score + offset
+    level_in_place(llr, calibration[2, 0], calibration[2, 1])
+    return accepted, np.where(np.isnan(scores), -np.inf, llr)

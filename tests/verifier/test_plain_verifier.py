@@ -7,6 +7,7 @@ from runpy import run_path
 import numpy as np
 import pytest
 
+from bayesnorm.model.levelling import unlevelled
 from bayesnorm.verifier.space import Space, within_scatter
 
 PLAIN = run_path(str(Path(__file__).parents[2] / "models" / "verifier.py"))
@@ -36,5 +37,6 @@ def test_a_login_gets_the_plain_scripts_llr(verifier, people, users, allowance):
     scores = [PLAIN["score"](unit(users[0, :2]), taken, x, *given, **learned) for x in unit(probes)]
     cut, slope, offset = fast._by_count[template.samples - 1]
     result = fast.verify(template, probes)
-    np.testing.assert_allclose(result.llr, slope * np.array(scores) + offset, atol=0.01)
+    llr = unlevelled(result.llr, fast._calibration[2])
+    np.testing.assert_allclose(llr, slope * np.array(scores) + offset, atol=0.01)
     np.testing.assert_array_equal(result.accepted, scores >= cut)
