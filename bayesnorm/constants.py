@@ -278,7 +278,7 @@ VERIFIER_COHORT = 256
 COHORT_TAIL = 0.43
 # A probe is rejected if it lies beyond all held-out samples by the first share of their range, and
 # an enrolment is refused at the second.
-USUAL_MARGINS = (0.15, 1.0)
+USUAL_MARGINS = (0.15, 0.7)
 # People are dealt into so many folds. Each pair of folds is replayed with what the others teach.
 VERIFIER_FOLDS = 9
 # A replayed template meets at most this many logins, and this share of them brings an intruder too.

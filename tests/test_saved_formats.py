@@ -17,6 +17,7 @@ from bayesnorm.loading import KINDS
 SAVED = Path(__file__).parent / "saved"
 SCORES = [-1.0, 2.0, 5.0]
 SIZES = {"password_length": [120, 300], "training_frames": 1000}
+PROBES = [[1, 0.5, -1, 0.1, 0.3, -0.5], [-1, 0.5, 0.2, 1, 0.3, 0.5]]
 NEWCOMER = {"model": ["new", "new"], "label": ["genuine", "impostor"], "score": [4.0, 0.5]}
 
 TABLE = {
@@ -35,6 +36,10 @@ TABLE = {
 
 def answers(saved):
     """Numbers that need every part of the file."""
+    if isinstance(saved, bn.Verifier):
+        template = (SAVED / "format-3/template.bin").read_bytes()
+        result = saved.verify(template, PROBES, duration=3)
+        return [*result.llr, *result.accepted, saved.poisoned_fmr.upper, saved.threshold.fmr.upper]
     if len(getattr(saved, "systems", ())) > 1:
         if isinstance(saved, bn.Threshold):
             return list(saved.evidence(TABLE, unknown="average").value)
