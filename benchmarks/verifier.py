@@ -39,13 +39,15 @@ def one_split(path, seed):
     contests = {"fixed": (fixed, False), "mixed": (adapting, False), "adapting": (adapting, True)}
     for name, (ours, adapt) in contests.items():
         found[f"rival {name}"] = min(PROTOCOL.rival_fnmr(dev, later, ours.fmr, adapt).values())
+    bounds = verifier.threshold.fnmr_by_stage["upper"][0], verifier.threshold.fnmr.upper
+    found["FNMR within bounds"] = np.mean(np.less_equal([fixed.fnmr, adapting.fnmr], bounds))
     shares = {"FMR fixed": fixed.fmr, "FMR adapting": adapting.fmr, "FMR late": adapting.late_fmr}
     return found | {name: fmr / TARGET for name, fmr in shares.items()}
 
 
 def accuracy(seeds):
     splits = pd.DataFrame(one_split(path, seed) for path in SETS for seed in seeds).set_index("set")
-    means, shares = splits.groupby("set").mean(), splits.filter(like="FMR")
+    means, shares = splits.groupby("set").mean(), splits.filter(regex="^FMR")
     print(means.round(3).to_string(), "FMR is over the target.", sep="\n")
     contests = {
         "fixed templates": ("fixed", "rival fixed"),

@@ -30,7 +30,7 @@ from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.rates import target_of
-from bayesnorm.trials import as_trials, is_genuine
+from bayesnorm.trials import as_ids, as_trials, is_genuine
 from bayesnorm.verifier.matcher import Matcher, quality_terms
 from bayesnorm.verifier.replay import Attempts, Life, histories, replay
 from bayesnorm.verifier.space import Space, within_scatter
@@ -86,12 +86,15 @@ def fit_verifier(
     numbers = samples.columns.select_dtypes("number").astype(float)
     names = [x for x in numbers if x not in ("session", *aim.by) and numbers[x].nunique() > 1]
     quality, kind = learn_covariates(numbers, names, []), Metric.suiting(samples.vectors, metric)
-    samples = replace(samples, vectors=kind.prepared(samples.vectors))
+    # The file keeps hashes of the people, which must not be those of their real ids.
+    numbered = as_ids(samples.people("A verifier").codes).rename_categories("person {}".format)
+    samples = replace(samples, vectors=kind.prepared(samples.vectors), subjects=numbered)
     samples = samples.take(~np.isnan(samples.vectors).any(axis=1))
     terms = quality_terms(quality, samples.columns, len(samples))
     study = _Study(samples, terms, aim, whole("seed", seed))
 
-    held_out, weights, capacity, poisoned = study.run()
+    held_out, weights, poisoned = study.run()
+    capacity = int(min(SURFACE_REACH * held_out["training_frames"].max(), TEMPLATE_CAPACITY))
     fcdt = fit_fcdt(held_out, seed=seed, progress=progress)
     rule = fcdt.threshold(fmr, level=level, confidence=confidence, by=by, **scope)
     laxest = rule.table(password_length=1, training_frames=1)["threshold"].min()
@@ -134,8 +137,8 @@ class _Study:
         self.fold = fold[self.person]
         self.blocks, self.space = self._spaces()
 
-    def run(self) -> tuple[pd.DataFrame, Weights, int, Evidence]:
-        """The closed loop's trials, the weights to deploy, and how many samples a template counts.
+    def run(self) -> tuple[pd.DataFrame, Weights, Evidence]:
+        """The closed loop's trials, and the weights to deploy.
 
         Last come trials with the highest scores that any poisoning of their templates could give.
         """
@@ -154,10 +157,9 @@ class _Study:
         closed = [self._closed(*pair, cut, wanted) for pair in zip(self.blocks, each, strict=True)]
         found = Attempts.joined([attempts for attempts, _ in closed])
         scores = np.concatenate([scores for _, scores in closed])
-        table = found.table(self.samples, scores, self.aim.by, "person")
-        capacity = int(min(SURFACE_REACH * found.count.max(), TEMPLATE_CAPACITY))
+        table = found.table(self.samples, scores, self.aim.by)
         deployed = replace(self._weights(everyone), allowance=allowance)
-        return table, deployed, capacity, self._evidence(everyone, fixed + allowance)
+        return table, deployed, self._evidence(everyone, fixed + allowance)
 
     def _spaces(self) -> tuple[list[_Block], Space]:
         vectors, rows = self.samples.vectors, self.random.permutation(len(self.samples))
@@ -184,15 +186,14 @@ class _Study:
         for own, other in (block.folds, block.folds[::-1]):
             turn = (other - own) % VERIFIER_FOLDS - 1  # each fold is replayed once with each other
             owners = np.arange(own, len(self.people), VERIFIER_FOLDS)
-            pool = self.people[other::VERIFIER_FOLDS] + [self.people[x] for x in owners] * (
-                not turn
-            )
+            # In its first turn, a fold's people also try one another's templates.
+            pools = [self.people[x::VERIFIER_FOLDS] for x in ([other] if turn else [other, own])]
             found = replay(
                 block.space,
                 self.samples,
                 [_life(self.people[x], turn) for x in owners],
-                np.concatenate(pool),
-                each=int(np.ceil(trials / states)) * (1 if turn else 2),
+                np.concatenate([rows for pool in pools for rows in pool]),
+                each=int(np.ceil(trials / states)) * len(pools),
                 capacity=TEMPLATE_CAPACITY,
                 accepts=accepts,
                 random=self.random,
@@ -224,7 +225,7 @@ class _Study:
         return Weights.learn(own.features[:, 1], terms, genuine[rows], people)
 
     def _evidence(self, attempts: Attempts, scores: Floats) -> Evidence:
-        table = as_trials(attempts.table(self.samples, scores, (), "person"))
+        table = as_trials(attempts.table(self.samples, scores, ()))
         return Evidence.of(table, table["score"]).assuming(models_sampled=True)
 
     def _terms(self, attempts: Attempts) -> Floats | None:

@@ -54,18 +54,14 @@ class Attempts:
         varies = by_person.nunique().max() > 1
         return {x: samples.columns[x].array[self.probe if varies[x] else self.owner] for x in by}
 
-    def table(self, samples: Samples, score: Floats, by: Sequence[str], name: str) -> pd.DataFrame:
-        """As FCDT takes trials, with samples for frames. People get a `name` and a number."""
-        person, columns = samples.people("A replay").codes, samples.columns
-        genuine = person[self.owner] == person[self.probe]
-
-        def ids(numbers: Integers, prefix: str) -> pd.Categorical:
-            return pd.Categorical(numbers).rename_categories(f"{prefix} {{}}".format)
-
+    def table(self, samples: Samples, score: Floats, by: Sequence[str]) -> pd.DataFrame:
+        """The trials as FCDT takes them, with samples for frames."""
+        subjects, columns = samples.people("A replay"), samples.columns
+        genuine = subjects.codes[self.owner] == subjects.codes[self.probe]
         table = {
-            "model": ids(self.life, f"{name}'s template"),
-            "model_subject": ids(person[self.owner], name),
-            "probe_subject": ids(person[self.probe], name),
+            "model": self.life,
+            "model_subject": subjects[self.owner],
+            "probe_subject": subjects[self.probe],
             "label": pd.Categorical.from_codes(genuine.astype(int), ["impostor", "genuine"]),
             "score": score,
             "password_length": 1.0,

@@ -197,7 +197,8 @@ class Verifier:
             accepts=accepts,
             random=np.random.default_rng(whole("seed", seed)),
         )
-        return found.table(samples, scores(found), groups, "user")
+        table = found.table(samples, scores(found), groups)
+        return table.assign(model=table["model_subject"])
 
     def check(
         self,
