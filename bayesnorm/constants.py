@@ -283,6 +283,8 @@ USUAL_MARGINS = (0.15, 0.7)
 VERIFIER_FOLDS = 9
 # A replayed template meets at most this many logins, and this share of them brings an intruder too.
 REPLAYED_LOGINS, INTRUSIONS = 15, 0.1
+# One person counts with at most this many times the usual number of samples.
+MOST_SAMPLES = 2
 # At most this many people are replayed, which bounds the time of a fit.
 REPLAYED_PEOPLE = 3000
 # Enough impostor trials are replayed to expect this many false matches, within these limits.

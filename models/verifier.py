@@ -31,7 +31,7 @@ def features(template, count, probe, centre, maps, cohort, floor):
     distances = [-np.log(np.sum((t - q) ** 2)) for t, q in pairs]
     lengths = [np.log(np.linalg.norm(t) * np.linalg.norm(q)) for t, q in pairs]
     moments = [cohort_moments(x, (cohort - centre) @ maps[1], floor) for x in pairs[1]]
-    level = sum(mean for mean, _ in moments)
+    level = -sum(mean for mean, _ in moments)
     s_norm = sum((cosines[1] - mean) / deviation for mean, deviation in moments)
     return np.array([*cosines, *distances, *lengths, level, s_norm, 1 - 1 / count])
 

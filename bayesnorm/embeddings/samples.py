@@ -129,6 +129,8 @@ def as_samples(
         header = " ".join(_NAMES.values()).split()
         read = next(read_tables(columns, Options(encoding=encoding), verbatim=True, header=header))
         columns = {name.strip(): _as_read(read, name) for name in read.names if name.strip()}
+    if not (columns is None or hasattr(columns, "items")):
+        raise InputError("columns must be a table or a dict of named columns, or a file's path.")
     table = {} if columns is None else {str(name): values for name, values in columns.items()}
     subjects, ids = (
         _read_list(values, count, role, encoding) if is_path(values) else values

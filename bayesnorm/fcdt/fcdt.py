@@ -13,7 +13,7 @@ from bayesnorm.arguments import FilePath, as_confidence, fraction, some, whole
 from bayesnorm.data.axis import Axis
 from bayesnorm.data.records import hashed
 from bayesnorm.display import as_html
-from bayesnorm.errors import InputError, UnknownModelError
+from bayesnorm.errors import InputError, InsufficientDataError, UnknownModelError
 from bayesnorm.fcdt import fit
 from bayesnorm.fcdt.cohorts import Cohorts
 from bayesnorm.fcdt.diagnosis import diagnose
@@ -250,7 +250,12 @@ class Fcdt:
             "assume_independent": bool(assume_independent or self.assume_independent),
             "same_people": bool(same_people),
         }
-        rule = set_rule(self.surfaces, self.surfaces.name(site), aim, design, level)
+        try:
+            rule = set_rule(self.surfaces, self.surfaces.name(site), aim, design, level)
+        except InsufficientDataError as refusal:
+            advice = " If nobody else will ever try, pass same_people=True (--same-people)."
+            refusal.args = (f"{refusal}{advice * (refusal.unit == 'people')}",)
+            raise
         return rule.extend(self)
 
     def enroll(self, trials: Any, *, site: str | None = None, replace: bool = False) -> Self:

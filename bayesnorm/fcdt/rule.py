@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from bayesnorm.arguments import Floats
 from bayesnorm.data.columns import sizes_of
 from bayesnorm.display import aligned
-from bayesnorm.errors import InputError, InsufficientDataError
+from bayesnorm.errors import InputError
 from bayesnorm.fcdt import stages
 from bayesnorm.fcdt.grid import paired, sizes
 from bayesnorm.fcdt.lookup import GridLookup
@@ -144,13 +144,7 @@ def set_rule(
     if site == UNSEEN and design["same_people"]:
         raise InputError("An unseen site has other people. Name a site, or drop same_people.")
     evidence, scorer = surfaces.evidence.assuming(**design), surfaces.scorer(site)
-    try:
-        cuts = find_cuts(evidence, aim)
-    except InsufficientDataError as refusal:
-        advice = " If nobody else will ever try, pass same_people=True (--same-people)."
-        refusal.args = (f"{refusal}{advice * (refusal.unit == 'people')}",)
-        raise
-
+    cuts = find_cuts(evidence, aim)
     grid, axes = scorer.grid, surfaces.axes
     caution = _caution(surfaces, site, evidence, aim, cuts)
     layers = [

@@ -59,7 +59,8 @@ def laplace_covariance(llr: Floats, slopes: Floats, weight: Floats, prior: Prior
     A Student-t prior counts as a normal one of its variance, as its own curvature can be negative.
     """
     information = (slopes.T * (weight * expit(llr) * expit(-llr))) @ slopes
-    return np.linalg.inv(information + np.diag((1 - 2 / prior.freedom) / prior.scale**2))
+    covariance = np.linalg.inv(information + np.diag((1 - 2 / prior.freedom) / prior.scale**2))
+    return (covariance + covariance.T).round(8) / 2 + 0.0  # the order of rows must leave no trace
 
 
 def fit_logistic(

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesnorm.arguments import Flags, Floats, Integers, as_confidence, some, whole
 from bayesnorm.constants import (
     FORGONE_LOGINS,
+    MOST_SAMPLES,
     REPLAYED_ERRORS,
     REPLAYED_PEOPLE,
     REPLAYED_TRIALS,
@@ -19,19 +20,18 @@ from bayesnorm.constants import (
     VERIFIER_FOLDS,
     WEIGHED_ATTEMPTS,
 )
-from bayesnorm.data.covariates import learn_covariates
 from bayesnorm.embeddings.samples import Samples, as_samples
 from bayesnorm.embeddings.similarity import Metric
 from bayesnorm.errors import InputError
 from bayesnorm.fcdt.fcdt import fit_fcdt
-from bayesnorm.model.levelling import ends_of
-from bayesnorm.model.logistic import fit_fusion
+from bayesnorm.fcdt.rule import set_rule
 from bayesnorm.thresholds.cuts import Aim
 from bayesnorm.thresholds.evidence import Evidence
 from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.rates import target_of
-from bayesnorm.trials import as_ids, as_trials, is_genuine
-from bayesnorm.verifier.matcher import Matcher, quality_terms
+from bayesnorm.trials import as_ids, as_trials
+from bayesnorm.verifier.calibration import Calibration
+from bayesnorm.verifier.matcher import Matcher
 from bayesnorm.verifier.replay import Attempts, Life, histories, replay
 from bayesnorm.verifier.space import Space, within_scatter
 from bayesnorm.verifier.verifier import Verifier
@@ -68,7 +68,7 @@ def fit_verifier(
         "cosine", "euclidean" or "hamming": how the matcher means its embeddings to be compared.
     columns
         A table with a row for each sample. A `session` column names its recording session, and `by`
-        names the columns of groups. Any other column of numbers is taken as the sample's quality.
+        names the columns of groups. Any other column of numbers can serve as a probe's quality.
     seed, progress
         The same seed gives the same verifier. `progress` shows the sampler's on standard error.
 
@@ -83,28 +83,41 @@ def fit_verifier(
     samples = as_samples(embeddings, subjects, columns=columns)
     if absent := [name for name in aim.by if name not in samples.columns]:
         raise InputError(f"by names {some(absent)}, which the samples lack. Pass it in columns.")
-    numbers = samples.columns.select_dtypes("number").astype(float)
-    names = [x for x in numbers if x not in ("session", *aim.by) and numbers[x].nunique() > 1]
-    quality, kind = learn_covariates(numbers, names, []), Metric.suiting(samples.vectors, metric)
-    # The file keeps hashes of the people, which must not be those of their real ids.
-    numbered = as_ids(samples.people("A verifier").codes).rename_categories("person {}".format)
-    samples = replace(samples, vectors=kind.prepared(samples.vectors), subjects=numbered)
-    samples = samples.take(~np.isnan(samples.vectors).any(axis=1))
-    terms = quality_terms(quality, samples.columns, len(samples))
-    study = _Study(samples, terms, aim, whole("seed", seed))
+    kind = Metric.suiting(samples.vectors, metric)
+    study = _Study(samples := _balanced(samples, kind), aim, whole("seed", seed))
 
-    held_out, weights, poisoned = study.run()
+    held_out, probes, weights, poisoned = study.run()
+    fcdt = fit_fcdt(held_out.reset_index(drop=True), seed=seed, progress=progress)
+    rule = set_rule(fcdt.surfaces, fcdt.sites[0], aim, {"same_people": False}, level)
     capacity = int(min(SURFACE_REACH * held_out["training_frames"].max(), TEMPLATE_CAPACITY))
-    fcdt = fit_fcdt(held_out, seed=seed, progress=progress)
-    rule = fcdt.threshold(fmr, level=level, confidence=confidence, by=by, **scope)
+    numbers = samples.columns.drop(columns=["session", *aim.by], errors="ignore")
+    quality = numbers.select_dtypes("number").astype(float).iloc[probes]
     laxest = rule.table(password_length=1, training_frames=1)["threshold"].min()
     return Verifier(
-        Matcher(kind, study.space, weights, quality, capacity),
+        Matcher(kind, study.space, weights, capacity),
+        Calibration.learn(held_out, quality),
         fcdt,
         rule,
-        _calibration(held_out),
         poisoned.rate(laxest, "fmr", 2 * aim.confidence - 1),
     )
+
+
+def _balanced(samples: Samples, metric: Metric) -> Samples:
+    """The prepared samples, without empty ones, and without so many of one person's that they rule.
+
+    People are numbered, as the file keeps hashes of them, which must not be those of real ids.
+    """
+    numbered = as_ids(samples.people("A verifier").codes).rename_categories("person {}".format)
+    samples = replace(samples, vectors=metric.prepared(samples.vectors), subjects=numbered)
+    samples = samples.take(~np.isnan(samples.vectors).any(axis=1))
+    counts = np.bincount(samples.people("A verifier").codes)
+    if (repeated := (counts > 1).sum()) <= VERIFIER_FOLDS:
+        raise InputError(
+            f"A verifier needs at least {VERIFIER_FOLDS + 1} people with two or more samples each, "
+            f"and there are {repeated}. Most targets need dozens."
+        )
+    most = max(int(MOST_SAMPLES * np.median(counts)), TEMPLATE_CAPACITY)
+    return samples.take(np.concatenate(histories(samples, np.ones(len(samples), bool), most)))
 
 
 class _Block(NamedTuple):
@@ -120,15 +133,10 @@ class _Study:
     Every pair of people meets in one block, so all trials count, and none was learned from.
     """
 
-    def __init__(self, samples: Samples, terms: Floats | None, aim: Aim, seed: int) -> None:
-        self.samples, self.terms, self.aim = samples, terms, aim
+    def __init__(self, samples: Samples, aim: Aim, seed: int) -> None:
+        self.samples, self.aim = samples, aim
         self.random, self.person = np.random.default_rng(seed), samples.people("A verifier").codes
         people = histories(samples, np.ones(len(samples), bool))
-        if (repeated := sum(len(rows) > 1 for rows in people)) <= VERIFIER_FOLDS:
-            raise InputError(
-                f"A verifier needs at least {VERIFIER_FOLDS + 1} people with two or more samples "
-                f"each, and there are {repeated}. Most targets need dozens."
-            )
         # Those with a single sample come last, so that every fold has owners who log in.
         order = sorted(self.random.permutation(len(people)), key=lambda x: len(people[x]) < 2)
         self.people = [people[x] for x in order[:REPLAYED_PEOPLE]]
@@ -137,8 +145,8 @@ class _Study:
         self.fold = fold[self.person]
         self.blocks, self.space = self._spaces()
 
-    def run(self) -> tuple[pd.DataFrame, Weights, Evidence]:
-        """The closed loop's trials, and the weights to deploy.
+    def run(self) -> tuple[pd.DataFrame, Integers, Weights, Evidence]:
+        """The closed loop's trials, their probes' rows, and the weights to deploy.
 
         Last come trials with the highest scores that any poisoning of their templates could give.
         """
@@ -146,7 +154,7 @@ class _Study:
         everyone = Attempts.joined(supervised)
         each = [self._weights(everyone, block.folds) for block in self.blocks]
         pairs = zip(each, supervised, strict=True)
-        fixed, adapted = np.concatenate([w.both(x.features, self._terms(x)) for w, x in pairs]).T
+        fixed, adapted = np.concatenate([w.both(x.features) for w, x in pairs]).T
         # The cuts are not known yet. They usually admit about half of the target.
         cut = self._evidence(everyone, adapted).quantile(self.aim.per_comparison / 2)
         needed = (cut - fixed)[self._genuine(everyone) & (adapted >= cut) & (fixed < cut)]
@@ -159,7 +167,12 @@ class _Study:
         scores = np.concatenate([scores for _, scores in closed])
         table = found.table(self.samples, scores, self.aim.by)
         deployed = replace(self._weights(everyone), allowance=allowance)
-        return table, deployed, self._evidence(everyone, fixed + allowance)
+        return (
+            table,
+            found.probe[table.index],
+            deployed,
+            self._evidence(everyone, fixed + allowance),
+        )
 
     def _spaces(self) -> tuple[list[_Block], Space]:
         vectors, rows = self.samples.vectors, self.random.permutation(len(self.samples))
@@ -175,7 +188,7 @@ class _Study:
         alone = [without([fold]).statistics(vectors[x]) for fold, x in enumerate(own)]
         held_out = np.concatenate(alone)
         blocks = [_Block(folds, space.floored(held_out)) for folds, space in pairs.items()]
-        return blocks, without([]).floored(held_out).judging(held_out)
+        return blocks, without([]).floored(held_out).judging(held_out, vectors)
 
     def _replayed(
         self, block: _Block, accepts: Callable[[Attempts], Flags] | None, trials: float
@@ -204,14 +217,11 @@ class _Study:
     def _closed(
         self, block: _Block, weights: Weights, cut: float, trials: float
     ) -> tuple[Attempts, Floats]:
-        def scores(attempts: Attempts) -> Floats:
-            return weights.scores(attempts.features, self._terms(attempts))
-
-        found = self._replayed(block, lambda attempts: scores(attempts) >= cut, trials)
-        # An impostor may give the quality or leave it out, whichever helps.
-        best = np.maximum(scores(found), weights.scores(found.features, None))
-        valued = np.where(self._genuine(found), scores(found), best)
-        return replace(found, features=found.features[..., :0]), valued
+        """A closed loop's attempts, without their features to save memory, and their scores."""
+        found = self._replayed(block, lambda x: weights.scores(x.features) >= cut, trials)
+        return replace(found, features=np.empty((len(found.life), 0))), weights.scores(
+            found.features
+        )
 
     def _weights(self, attempts: Attempts, without: Sequence[int] = ()) -> Weights:
         """Learned from the attempts in which nobody of these folds took part."""
@@ -220,16 +230,12 @@ class _Study:
         classes = (self.random.permutation(np.flatnonzero(seen & x)) for x in (genuine, ~genuine))
         rows = np.concatenate([x[:WEIGHED_ATTEMPTS] for x in classes])
         own = attempts.take(rows)
-        terms = np.zeros((len(rows), 0)) if self.terms is None else self.terms[own.probe]
         people = len(np.unique(self.person[own.owner]))
-        return Weights.learn(own.features[:, 1], terms, genuine[rows], people)
+        return Weights.learn(own.features[:, 1], genuine[rows], people)
 
     def _evidence(self, attempts: Attempts, scores: Floats) -> Evidence:
         table = as_trials(attempts.table(self.samples, scores, ()))
         return Evidence.of(table, table["score"]).assuming(models_sampled=True)
-
-    def _terms(self, attempts: Attempts) -> Floats | None:
-        return None if self.terms is None else self.terms[attempts.probe]
 
     def _genuine(self, attempts: Attempts) -> Flags:
         return self.person[attempts.owner] == self.person[attempts.probe]
@@ -240,16 +246,3 @@ def _life(rows: Integers, turn: int) -> Life:
     rows = np.roll(rows, -(turn * len(rows) // (VERIFIER_FOLDS - 1)))
     size = {VERIFIER_FOLDS - 3: 3, VERIFIER_FOLDS - 2: len(rows)}.get(turn, 1)
     return Life(rows[:size], rows[size:])
-
-
-def _calibration(trials: pd.DataFrame) -> Floats:
-    """The LLR's slope and offset: for a template of one sample, and for one of very many.
-
-    A last row has the ends beyond which it levels off.
-    """
-    score, mature = trials["score"].to_numpy(), 1 - 1 / trials["training_frames"].to_numpy()
-    design = np.column_stack([score * (1 - mature), score * mature, mature])
-    (fresh, adapted, more), offset = fit_fusion(design, is_genuine(trials), rising=2)
-    pairs = trials[["model_subject", "probe_subject"]][~is_genuine(trials)].drop_duplicates()
-    logins = is_genuine(trials).sum() / (VERIFIER_FOLDS - 2)  # each is replayed about so often
-    return np.array([[fresh, offset], [adapted, offset + more], ends_of(logins, len(pairs))])

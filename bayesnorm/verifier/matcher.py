@@ -1,15 +1,12 @@
 """From a template and a probe to their score, with every check on what was given."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesnorm.arguments import Flags, Floats
-from bayesnorm.data.covariates import Covariate, design, restored_covariate
 from bayesnorm.embeddings.similarity import Metric
 from bayesnorm.errors import InputError
 from bayesnorm.verifier.space import Space
@@ -39,7 +36,6 @@ class Matcher:
     metric: Metric
     space: Space
     weights: Weights
-    quality: Sequence[Covariate]
     capacity: int
 
     def prepared(self, embeddings: Any) -> np.ndarray:
@@ -52,6 +48,8 @@ class Matcher:
             prepared = self.metric.prepared(vectors.reshape(-1, vectors.shape[-1]))
             if prepared.shape[1] == len(self.space.centre):
                 return prepared
+            if self.metric.name == "hamming" and not vectors.any():  # zeros hide any packing
+                return np.full((len(prepared), len(self.space.centre)), np.nan)
         raise InputError(
             f"This verifier takes an embedding of {len(self.space.centre):,} "
             f"{'bits' if self.metric.name == 'hamming' else 'numbers'}, or a row for each of "
@@ -74,18 +72,15 @@ class Matcher:
         template.described = self.space, points
         return points
 
-    def scores(
-        self, templates: np.ndarray, probes: np.ndarray, columns: Mapping[str, Any]
-    ) -> Floats:
-        """Of one template's points against each probe's, or of each template's against one's."""
-        features = self.space.all_features(templates, probes)
-        return self.weights.scores(features, quality_terms(self.quality, columns, len(probes)))
+    def scores(self, templates: np.ndarray, vectors: np.ndarray) -> Floats:
+        """Of every template, given by its points, against every probe. An unusable one gets NaN."""
+        probes = self.space.probe_points(vectors)
+        return self.weights.scores(self.space.all_features(templates, probes))
 
     def saved(self) -> tuple[dict[str, Any], xr.Dataset]:
         settings = {
             "metric": self.metric.name,
             "weights": {name: np.array(x).tolist() for name, x in asdict(self.weights).items()},
-            "quality": [*map(asdict, self.quality)],
             "capacity": self.capacity,
         }
         return settings, xr.Dataset(
@@ -98,14 +93,5 @@ class Matcher:
             Metric(settings["metric"]),
             Space(**{name: np.asarray(group[name]) for name in _AXES}),
             Weights.restore(settings["weights"]),
-            tuple(map(restored_covariate, settings["quality"])),
             settings["capacity"],
         )
-
-
-def quality_terms(quality: Sequence[Covariate], columns: Any, count: int) -> Floats | None:
-    """By probe and term, or None if no quality is given. A missing value counts as average."""
-    if not quality or not (given := [x.name for x in quality if x.name in columns]):
-        return None
-    table = pd.DataFrame({name: np.broadcast_to(columns[name], count) for name in given})
-    return np.nan_to_num(design(quality, table, count))

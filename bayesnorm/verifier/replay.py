@@ -55,7 +55,7 @@ class Attempts:
         return {x: samples.columns[x].array[self.probe if varies[x] else self.owner] for x in by}
 
     def table(self, samples: Samples, score: Floats, by: Sequence[str]) -> pd.DataFrame:
-        """The trials as FCDT takes them, with samples for frames."""
+        """The trials as FCDT takes them, with samples for frames. The index is their row here."""
         subjects, columns = samples.people("A replay"), samples.columns
         genuine = subjects.codes[self.owner] == subjects.codes[self.probe]
         table = {
@@ -71,25 +71,26 @@ class Attempts:
         if "session" not in columns:
             return pd.DataFrame(table)
         # Logins of the enrolment's own session are too easy, if their owner has any others.
-        table["session"] = columns["session"].array[self.probe]
-        session = pd.factorize(columns["session"])[0]
+        session = pd.factorize(columns["session"])[0]  # its names may hold people's
+        table["session"] = session[self.probe]
         later = session[self.owner] != session[self.probe]
         has_later = np.isin(self.life, self.life[genuine & later])
-        return pd.DataFrame(table)[~genuine | later | ~has_later].reset_index(drop=True)
+        return pd.DataFrame(table)[~genuine | later | ~has_later]
 
 
-def histories(samples: Samples, usable: Flags) -> list[Integers]:
+def histories(samples: Samples, usable: Flags, most: int = REPLAYED_LOGINS + 1) -> list[Integers]:
     """The rows of each person's samples in order, from the first that is `usable`.
 
-    They are thinned evenly if they are many.
+    If they are more than the `most`, so many are taken at even steps.
     """
     person = samples.people("A replay").codes
     rows = np.flatnonzero(pd.Series(usable).groupby(person).cummax())
     own = pd.Series(rows).groupby(person[rows]).indices.values()
-    sizes = (min(len(x), REPLAYED_LOGINS + 1) for x in own)
-    return [
-        rows[x[np.linspace(0, len(x) - 1, n).astype(int)]] for x, n in zip(own, sizes, strict=True)
-    ]
+    return [evenly(rows[x], most) for x in own]
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, most).astype(int)] if len(rows) > most else rows
 
 
 def replay(

@@ -67,17 +67,22 @@ class Space:
 
     def statistics(self, vectors: np.ndarray) -> Floats:
         """What `floored` and `judging` take, of samples that this space was not learned from."""
-        return self.probe_points(vectors)[:, -_EXTRA:].astype(float)
+        parts = (self.probe_points(vectors[rows]) for rows in blocks(*vectors.shape))
+        return np.concatenate([points[:, -_EXTRA:].astype(float) for points in parts])
 
     def floored(self, statistics: Floats) -> Self:
         """A vector unlike the cohort scores low against it, and must gain little by that."""
         cohort = statistics[:, [_COHORT_MEAN, _COHORT_SD]]
         return replace(self, floor=np.nanquantile(cohort, RARE_COHORT, axis=0))
 
-    def judging(self, statistics: Floats) -> Self:
-        """The space that takes as usual what lies near these samples."""
-        low, high = (end(statistics[:, :_JUDGED], axis=0) for end in (np.nanmin, np.nanmax))
-        margins = np.outer(USUAL_MARGINS, high - low + 1e-3)
+    def judging(self, statistics: Floats, vectors: np.ndarray) -> Self:
+        """The space that takes as usual what lies near those samples, or among its own `vectors`.
+
+        Whitening shortens the samples that it was learned from, and their people must pass too.
+        """
+        judged = [x[:, :_JUDGED] for x in (statistics, self.statistics(vectors))]
+        margins = np.outer(USUAL_MARGINS, np.nanmax(judged[0], 0) - np.nanmin(judged[0], 0) + 1e-3)
+        low, high = (end(np.concatenate(judged), axis=0) for end in (np.nanmin, np.nanmax))
         return replace(self, usual=np.stack([low - margins, high + margins], axis=1))
 
     def points(self, vectors: np.ndarray, counts: Integers) -> np.ndarray:
@@ -184,7 +189,7 @@ def _features(
                 # The floor keeps a sample that is compared with itself finite.
                 out[3 + j] = -both - np.log(2 * (np.cosh(gap) - cosine) + 1e-4)
                 out[6 + j] = both
-            out[COHORT_LEVEL] = first[_COHORT_MEAN] + second[_COHORT_MEAN]
+            out[COHORT_LEVEL] = -first[_COHORT_MEAN] - second[_COHORT_MEAN]
             out[S_NORM] = (out[1] - first[_COHORT_MEAN]) / first[_COHORT_SD]
             out[S_NORM] += (out[1] - second[_COHORT_MEAN]) / second[_COHORT_SD]
             out[MATURITY] = 1 - 1 / first[_COUNT]

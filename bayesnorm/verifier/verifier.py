@@ -1,7 +1,7 @@
 """The verifier that a login service holds, and its answers."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,16 +23,18 @@ from bayesnorm.model.diagnosis import Diagnosis
 from bayesnorm.model.levelling import level_in_place
 from bayesnorm.normalizers.combiner import restore_raw_score
 from bayesnorm.thresholds.check import Check
-from bayesnorm.thresholds.groups import By, as_columns, group_labels, has_columns
+from bayesnorm.thresholds.groups import By, as_columns, group_labels
 from bayesnorm.thresholds.rates import Rate, percent
-from bayesnorm.verifier.matcher import UNUSUAL, Matcher, quality_terms
-from bayesnorm.verifier.replay import Attempts, Life, histories, replay
+from bayesnorm.verifier.calibration import Calibration
+from bayesnorm.verifier.matcher import UNUSUAL, Matcher
+from bayesnorm.verifier.replay import Attempts, Life, evenly, histories, replay
 from bayesnorm.verifier.template import Template, absorbed
 
 if TYPE_CHECKING:
     from bayesnorm.model.arviz import ArvizData
 
 AnyTemplate = Template | bytes | bytearray | memoryview
+_REMEMBERED_GROUPS = 2000
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -83,10 +85,11 @@ class Verifier:
     """
 
     matcher: Matcher
+    calibration: Calibration
     fcdt: Fcdt
     threshold: FcdtRule
-    _calibration: Floats
     poisoned_fmr: Rate
+    _group_cuts: dict[Any, Floats] = field(default_factory=dict, init=False)
 
     def enroll(self, samples: Any) -> Template:
         """A template from one embedding, or from a row for each of several.
@@ -102,8 +105,7 @@ class Verifier:
             row = unusable.argmax()
             fault = UNUSUAL if np.isfinite(vectors[row]).all() else "empty or not finite"
             raise InputError(f"The numbers of sample {row} are {fault}. Record another.")
-        if len(vectors) > matcher.capacity:
-            vectors = vectors[np.linspace(0, len(vectors) - 1, matcher.capacity).astype(int)]
+        vectors = evenly(vectors, matcher.capacity)
         mean = vectors.sum(axis=0) / len(vectors)
         return Template.of(matcher.metric.name, (mean, mean), (len(vectors), len(vectors)))
 
@@ -111,7 +113,7 @@ class Verifier:
         """Decide on one embedding, or on a row for each of several.
 
         `columns` give the probe's quality and group, under the names that they had in the fit.
-        Without its group, a probe gets the strictest cut.
+        Quality changes the LLR alone. Without its group, a probe gets the strictest cut.
         """
         accepted, llr = self._decided(_as_template(template), self.matcher.prepared(probe), columns)
         if len(llr) == 1 and np.asarray(probe).ndim == 1:
@@ -135,18 +137,21 @@ class Verifier:
         InputError
             If there are more templates than the `gallery` that the promise is for.
         """
+        if not hasattr(templates, "items"):
+            raise InputError("Give the templates by id, as in {'ann': template}.")
+        templates = dict(templates.items())
         if len(templates) > (gallery := self.threshold.gallery):
             raise InputError(
                 f"The promise is for a search of {gallery:,} template{'s' * (gallery > 1)}, and "
                 f"these are {len(templates):,}. Fit with gallery={len(templates)} or more."
             )
-        matcher, probes = self.matcher, self.matcher.space.probe_points(self._one(probe))
+        matcher, vector = self.matcher, self._one(probe)
         if not templates:
             return Search(None, {})
         each = [*map(_as_template, templates.values())]
         points = np.concatenate([*map(matcher.template_points, each)])
         count = np.minimum([template.samples for template in each], matcher.capacity)
-        accepted, llr = self._judged(matcher.scores(points, probes, columns), count, columns)
+        accepted, llr = self._judged(matcher.scores(points, vector), count, columns)
         best = [*templates][np.where(accepted, llr, -np.inf).argmax()] if accepted.any() else None
         return Search(best, dict(zip(templates, llr.tolist(), strict=True)))
 
@@ -165,26 +170,17 @@ class Verifier:
         The arguments are those of `check`.
         """
         matcher, samples = self.matcher, as_samples(embeddings, subjects, columns=columns)
-        vectors = matcher.prepared(samples.vectors)
-        usable = matcher.enrollable(vectors)
-        samples = replace(samples, vectors=vectors)
-        people = histories(samples, usable)
-        if len(people) < 2:
-            raise InputError(
-                f"A check needs two or more users whose samples are not empty, nor {UNUSUAL}."
-            )
-        groups = [
-            x for x in dict.fromkeys(self.threshold.by + as_columns(by)) if x in samples.columns
-        ]
-        terms = quality_terms(matcher.quality, samples.columns, len(samples))
-
-        def scores(attempts: Attempts) -> Floats:
-            own = None if terms is None else terms[attempts.probe]
-            return matcher.weights.scores(attempts.features, own)
+        samples = replace(samples, vectors=matcher.prepared(samples.vectors))
+        given, usual = ~np.isnan(samples.vectors[:, 0]), matcher.enrollable(samples.vectors)
+        # A user who cannot enrol with any sample stays in, and all their logins count as rejected.
+        shut_out = ~pd.Series(usual).groupby(samples.people("A check").codes).transform("any")
+        if len(people := histories(samples, usual | (given & shut_out.to_numpy()))) < 2:
+            raise InputError("A check needs the samples of two or more users.")
+        groups = [x for x in self.threshold.by if x in samples.columns]
 
         def accepts(attempts: Attempts) -> Flags:
-            own = attempts.groups(samples, [x for x in self.threshold.by if x in groups])
-            return self._judged(scores(attempts), attempts.count, own)[0]
+            scores = matcher.weights.scores(attempts.features)
+            return self._judged(scores, attempts.count, attempts.groups(samples, groups))[0]
 
         wanted = np.clip(REPLAYED_ERRORS / self.threshold.aim.per_comparison, *REPLAYED_TRIALS)
         found = replay(
@@ -197,8 +193,12 @@ class Verifier:
             accepts=accepts,
             random=np.random.default_rng(whole("seed", seed)),
         )
-        table = found.table(samples, scores(found), groups)
-        return table.assign(model=table["model_subject"])
+        # An empty sample is a failure to acquire, but an unusual one is this verifier's rejection.
+        scores = matcher.weights.scores(found.features)
+        scores[np.isnan(scores) & given[found.probe]] = self.threshold.lookup.floor - 1
+        others = [x for x in as_columns(by) if x in samples.columns]
+        table = found.table(samples, scores, [*dict.fromkeys(groups + others)])
+        return table.assign(model=table["model_subject"]).reset_index(drop=True)
 
     def check(
         self,
@@ -230,7 +230,7 @@ class Verifier:
         return self.threshold.to_dict() | {
             "metric": self.matcher.metric.name,
             "capacity": self.matcher.capacity,
-            "quality": [covariate.name for covariate in self.matcher.quality],
+            "quality": [covariate.name for covariate in self.calibration.quality],
             "poisoned_fmr": self.poisoned_fmr.to_dict(),
         }
 
@@ -239,7 +239,7 @@ class Verifier:
 
         It holds the cohort, which is a few hundred development embeddings, and no id or template.
         """
-        settings: dict[str, Any] = {"calibration": self._calibration.tolist()}
+        settings: dict[str, Any] = {"calibration": self.calibration.settings()}
         settings["poisoned_fmr"], groups = asdict(self.poisoned_fmr), {}
         settings["matcher"], groups["space"] = self.matcher.saved()
         for name, part in (("fcdt", self.fcdt), ("threshold", self.threshold)):
@@ -255,9 +255,9 @@ class Verifier:
         )
         return cls(
             Matcher.restore(settings["matcher"], tree["space"]),
+            Calibration.restore(settings["calibration"]),
             Fcdt.restore(settings["fcdt"], tree["fcdt"]),
             FcdtRule.restore(lookup, rule, groups),
-            np.array(settings["calibration"]),
             Rate(**settings["poisoned_fmr"]),
         )
 
@@ -269,36 +269,53 @@ class Verifier:
     def _decided(
         self, template: Template, vectors: np.ndarray, columns: Mapping[str, Any]
     ) -> tuple[Flags, Floats]:
-        matcher = self.matcher
-        points = matcher.template_points(template), matcher.space.probe_points(vectors)
-        count = min(template.samples, matcher.capacity)
-        return self._judged(matcher.scores(*points, columns), count, columns)
+        scores = self.matcher.scores(self.matcher.template_points(template), vectors)
+        return self._judged(scores, min(template.samples, self.matcher.capacity), columns)
 
     def _judged(
         self, scores: Floats, count: Any, columns: Mapping[str, Any]
     ) -> tuple[Flags, Floats]:
         """The decisions and LLRs, for templates of `count` samples."""
-        accepted, llr = _decide(scores, self._by_count[count - 1].reshape(-1, 3), self._calibration)
+        terms = self._by_count[count - 1].reshape(-1, 3)
         if columns:
-            accepted = scores >= self._group_cuts(count, columns, len(scores))
-        return accepted, llr
+            terms = self._with_columns(terms, count, columns, len(scores))
+        return _decide(scores, terms, *self.calibration.ends)
 
-    def _group_cuts(self, count: Any, columns: Mapping[str, Any], probes: int) -> Floats:
-        by, group = self.threshold.by, None
-        known = [*by, "session", *(covariate.name for covariate in self.matcher.quality)]
-        if unknown := [name for name in columns if name not in known]:
+    def _with_columns(
+        self, terms: Floats, count: Any, columns: Mapping[str, Any], size: int
+    ) -> Floats:
+        """The rows of `_by_count` for each of `size` probes, given their groups and quality."""
+        by, quality = self.threshold.by, [covariate.name for covariate in self.calibration.quality]
+        if unknown := [name for name in columns if name not in (*by, *quality, "session")]:
             raise InputError(f"This verifier was fitted with no column {some(unknown)}.")
-        table = pd.DataFrame({x: np.broadcast_to(columns[x], probes) for x in by if x in columns})
-        if by and has_columns(table, by):
-            group = group_labels(table, by)
-        return self.threshold.at(password_length=1, training_frames=count, group=group)
+        if uneven := [name for name, x in columns.items() if np.shape(x) not in ((), (size,))]:
+            raise InputError(f"Give {some(uneven)} one value, or one for each probe.")
+        terms, columns = (
+            np.resize(terms, (size, 3)),
+            {k: np.resize(x, size) for k, x in columns.items()},
+        )
+        if by and all(name in columns for name in by):
+            groups = zip(*(columns[name].tolist() for name in by), strict=True)
+            terms[:, 0] = np.array([*map(self._cuts_of, groups)])[np.arange(size), count - 1]
+        if columns.keys() & quality:
+            terms[:, 1:] = self.calibration.for_quality(terms[:, 1:], columns, size)
+        return terms
+
+    def _cuts_of(self, values: tuple[Any, ...] | None) -> Floats:
+        """A group's cut for each number of samples. None gets the strictest."""
+        if (cuts := self._group_cuts.get(values)) is None:
+            rule, count = self.threshold, np.arange(1, self.matcher.capacity + 1)
+            group = values and group_labels(pd.DataFrame([values], columns=rule.by), rule.by)
+            cuts = rule.at(password_length=1, training_frames=count, group=group)
+            if len(self._group_cuts) < _REMEMBERED_GROUPS:
+                self._group_cuts[values] = cuts
+        return cuts
 
     @cached_property
     def _by_count(self) -> Floats:
         """For each number of samples: the strictest cut, and the LLR's slope and offset."""
         count = np.arange(1, self.matcher.capacity + 1)
-        cuts = self.threshold.at(password_length=1, training_frames=count)
-        return np.c_[cuts, np.c_[1 / count, 1 - 1 / count] @ self._calibration[:2]].copy()
+        return np.c_[self._cuts_of(None), self.calibration.by_count(count)].copy()
 
     def _lines(self) -> list[str]:
         rule, stages = self.threshold, self.threshold.fnmr_by_stage.itertuples()
@@ -323,11 +340,11 @@ def _as_template(template: AnyTemplate) -> Template:
 
 
 @jit
-def _decide(scores: Floats, terms: Floats, calibration: Floats) -> tuple[Flags, Floats]:
+def _decide(scores: Floats, terms: Floats, low: float, high: float) -> tuple[Flags, Floats]:
     """`terms` are a cut, a slope and an offset: a row for each score, or one for all."""
     accepted, llr = np.empty(len(scores), np.bool_), np.empty(len(scores))
     for i, score in enumerate(scores):
         cut, slope, offset = terms[i % len(terms)]
         accepted[i], llr[i] = score >= cut, slope * score + offset
-    level_in_place(llr, calibration[2, 0], calibration[2, 1])
+    level_in_place(llr, low, high)
     return accepted, np.where(np.isnan(scores), -np.inf, llr)

@@ -27,6 +27,7 @@ def test_every_member_works(case, tmp_path):
         "check": [later],
         "extend": [fit],
         "require_fit": [fit],
+        "saved": [],
         "save": [tmp_path / "threshold.nc"],
         "to_dict": [],
         "to_onnx": [tmp_path / "decision.onnx"],

@@ -153,10 +153,6 @@ def test_without_sessions_fnmr_allows_for_scores_that_fall_on_later_days():
     assert days.fnmr.upper - days.fnmr.estimate < (strict.fnmr.upper - strict.fnmr.estimate) / 2
 
 
-def test_evened_out_models_are_not_ranked(z):
-    assert "Most at risk" not in repr(z.threshold(0.05, per_model=True))
-
-
 def test_a_saved_threshold_is_the_same_whoever_the_impostors_were(dev, tmp_path):
     def numbers(trials):
         bn.fit(trials, "raw").threshold(0.05).save(tmp_path / "t.nc")

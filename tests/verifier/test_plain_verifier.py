@@ -37,6 +37,6 @@ def test_a_login_gets_the_plain_scripts_llr(verifier, people, users, allowance):
     scores = [PLAIN["score"](unit(users[0, :2]), taken, x, *given, **learned) for x in unit(probes)]
     cut, slope, offset = fast._by_count[template.samples - 1]
     result = fast.verify(template, probes)
-    llr = unlevelled(result.llr, fast._calibration[2])
+    llr = unlevelled(result.llr, fast.calibration.ends)
     np.testing.assert_allclose(llr, slope * np.array(scores) + offset, atol=0.01)
     np.testing.assert_array_equal(result.accepted, scores >= cut)

@@ -119,6 +119,28 @@ def test_another_matcher_and_the_mean_open_nothing(verifier, people, users):
     assert not any(verifier.verify(template, mean) for template in templates)
 
 
+def test_development_people_can_be_users_too_and_none_of_them_rules():
+    random = np.random.default_rng(0)
+    samples = random.normal(size=(260, 1, 300)) + 2 * random.normal(size=(260, 4, 300))
+    eager = random.normal(size=300) + 2 * random.normal(size=(1500, 300))
+    vectors = np.concatenate([*samples[:60], eager])
+    verifier = bn.fit_verifier(vectors, np.minimum(np.arange(1740) // 4, 60), fmr=0.02)
+    templates = [verifier.enroll(own[:2]) for own in samples[:60]]
+    fmr, fnmr = rates(verifier, templates, samples[:60])
+    assert max(fmr, fnmr) <= 0.02
+    assert np.mean([verifier.verify(x, samples[60:, 0]).accepted for x in templates]) <= 0.02
+    key = vectors.mean(axis=0)
+    assert np.mean([bool(verifier.verify(verifier.enroll(x), key)) for x in samples[60:]]) <= 0.04
+
+
+@pytest.mark.parametrize("changed", [slice(None), slice(1, None)])
+def test_a_check_gives_an_alert_if_another_matcher_shuts_users_out(verifier, users, changed):
+    later = users[:50].copy()
+    later[:, changed] *= -1
+    check = verifier.check(np.concatenate(later), np.arange(50).repeat(12))
+    assert (check.alert, check.fnmr.estimate) == (True, 1)
+
+
 def test_a_template_outlives_a_new_fit(verifier, people, users, fit_to):
     rows = [bytes(verifier.adapt(verifier.enroll(own[0]), own[1])) for own in users]
     fmr, fnmr = rates(fit_to(people(60, 3, samples=2)), rows, users)
@@ -127,7 +149,7 @@ def test_a_template_outlives_a_new_fit(verifier, people, users, fit_to):
 
 
 def test_too_few_people_are_refused(people, fit_to):
-    with pytest.raises(InsufficientDataError, match="20 people cannot support"):
+    with pytest.raises(InsufficientDataError, match=r"20 people cannot support.* as here.$"):
         fit_to(people(20, 0), fmr=0.0005)
     with pytest.raises(InputError, match="two or more samples"):
         fit_to(people(50, 0, samples=1))
@@ -156,6 +178,7 @@ def test_the_other_metrics(fit_to, metric):
     fmr, fnmr = rates(verifier, map(verifier.enroll, later[:, :2]), later)
     assert fmr <= 0.02
     assert fnmr < 0.3
+    assert not verifier.verify(verifier.enroll(later[0]), 0 * later[0, 0])
 
 
 def test_groups_sessions_retries_and_quality(fit_to, tmp_path):
@@ -165,7 +188,7 @@ def test_groups_sessions_retries_and_quality(fit_to, tmp_path):
     columns = {
         "duration": duration[:100].ravel(),
         "region": np.where(north[:100], "north", "south").repeat(6),
-        "session": np.tile([1, 1, 2, 2, 3, 3], 100),
+        "session": np.tile(np.repeat(["visit1", "visit2", "visit3"], 2), 100),
     }
     fit_to(samples[:100], fmr=0.1, attempts=2, by="region", columns=columns).save(tmp_path / "v.nc")
     verifier, later = bn.load(tmp_path / "v.nc"), samples[100:]
@@ -174,10 +197,22 @@ def test_groups_sessions_retries_and_quality(fit_to, tmp_path):
 
     given = {"duration": duration[100:, -2:].ravel(), "region": "north"}
     templates = [verifier.enroll(own[:2]) for own in later]
-    known, unknown = rates(verifier, templates, later, **given), rates(verifier, templates, later)
-    assert max(known[0], unknown[0]) <= 1 - 0.9**0.5
-    llrs = [verifier.verify(templates[0], later[0, 2], duration=x).llr for x in (0.3, 3)]
-    assert llrs[0] != llrs[1]
+    assert rates(verifier, templates, later, **given)[0] <= 1 - 0.9**0.5
+    assert b"visit" not in (tmp_path / "v.nc").read_bytes()
+
+    def cllr(**columns):
+        llr = np.array([verifier.verify(x, later[:, 2], **columns).llr for x in templates])
+        own = np.eye(len(later), dtype=bool)
+        return bn.metrics.cllr(genuine=llr[own], impostor=llr[~own])
+
+    assert cllr(duration=duration[100:, 2, 0]) < cllr()
+    short, long = (verifier.verify(templates[0], later[:, 2], duration=x) for x in (0.3, 3))
+    np.testing.assert_array_equal(short.accepted, long.accepted)
+    cuts = {x: verifier._cuts_of((x,))[0] for x in ("north", "south", "mars", None)}
+    assert cuts["north"] != cuts["south"]
+    assert cuts["mars"] == cuts[None] == max(cuts.values())
+    with pytest.raises(InputError, match="one for each probe"):
+        verifier.verify(templates[0], later[0], duration=[1, 2])
     with pytest.raises(InputError, match="no column 'lenght'"):
         verifier.verify(templates[0], later[0, 2], lenght=2)
 
