@@ -88,7 +88,7 @@ def _belonging(norm: Normalizer, threshold: ModelThreshold) -> str | None:
         return None
     return (
         f"This threshold was set on {theirs['models']:,} models, whose development rates it gives, "
-        "and then extended. The less is known of a model enrolled since, the stricter its cut."
+        "and then extended. A model enrolled since has the cut for what it brought."
     )
 
 
