@@ -8,13 +8,14 @@ Run from the checkout: python -m benchmarks.study
 """
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
 
 import bayesnorm as bn
 from bayesnorm.display import aligned
-from bayesnorm.errors import InsufficientDataError
+from bayesnorm.errors import InsufficientDataError, UnexplainedScoresWarning
 from benchmarks.corpus import populations, protocols
 from benchmarks.thresholds import bootstrap_threshold, rates
 
@@ -31,7 +32,8 @@ def studies(population, arguments):
         if number % arguments.share_fit == 0:
             norm = fitted = bn.fit(dev)
         else:
-            norm = fitted.enroll(dev, replace=True)
+            with warnings.catch_warnings(action="ignore", category=UnexplainedScoresWarning):
+                norm = fitted.enroll(dev, replace=True)
         scores = truth["score"].to_numpy()
         for target in TARGETS:
             rival = rates(scores >= bootstrap_threshold(dev, target), truth)

@@ -83,7 +83,7 @@ class StandingTrials:
         """For a cohort of the usual size, with an upper end that holds for the smallest too."""
         margins, sizes = self.margins(rule), [usual_cohort, max(rule.least_amounts[0], 1)]
         allowances = rule.cuts[self.name].allowance(np.array(sizes))
-        rates = [margins.rate(x, "fnmr", 2 * aim.confidence - 1) for x in allowances]
+        rates = [margins.rate(x, "fnmr", 2 * aim.confidence - 1) for x in dict.fromkeys(allowances)]
         return replace(rates[0], upper=max(rate.upper for rate in rates))
 
     def _capped(self, cap: float) -> Evidence:

@@ -1,6 +1,6 @@
 """Every stated probability beside how often it came true, for each real population.
 
-Run from the checkout: python -m benchmarks.claims [TOPIC ...] [--splits 10] [--seed 1000]
+Run from the checkout: python -m benchmarks.claims [TOPIC ...] [--splits 10] [--seed 3000]
 
 A topic is a module here. Its `claims(name, seed)` gives the claims of one split of a population.
 """
@@ -22,7 +22,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=", ".join(TOPICS))
     parser.add_argument("--splits", type=int, default=10)
-    parser.add_argument("--seed", type=int, default=1000, help="that of the first split")
+    parser.add_argument("--seed", type=int, default=3000, help="that of the first split")
     parser.add_argument("--sets", nargs="+", default=[name for name, _ in populations()])
     arguments = parser.parse_args()
     topics = [import_module(f"benchmarks.claims.{name}") for name in arguments.topics or TOPICS]
@@ -34,13 +34,19 @@ def main():
         for topic in topics
         for claim in topic.claims(name, seed)
     )
+    found = found.astype({"true": float, "of": float})
     totals = found.groupby(["what", "stated", "set"], sort=False, dropna=False)[
         ["true", "of"]
     ].sum()
     table = (totals["true"] / totals["of"]).unstack(sort=False)
     table["mean"] = table.mean(axis=1)
     table = table.reset_index("stated").rename_axis(index=None, columns=None)
-    print(table.to_string(float_format=lambda x: f"{100 * x:.3g}%", na_rep="-"))
+    print(
+        table.to_string(
+            float_format=lambda x: f"{100 * x:.{0 if x > 1 else 1 if x > 0.05 else 4}f}%",
+            na_rep="-",
+        )
+    )
 
 
 if __name__ == "__main__":
