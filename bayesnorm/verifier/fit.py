@@ -84,7 +84,8 @@ def fit_verifier(
     if absent := [name for name in aim.by if name not in samples.columns]:
         raise InputError(f"by names {some(absent)}, which the samples lack. Pass it in columns.")
     kind = Metric.suiting(samples.vectors, metric)
-    study = _Study(samples := _balanced(samples, kind), aim, whole("seed", seed))
+    samples = _balanced(samples, kind)
+    study = _Study(samples, aim, whole("seed", seed))
 
     held_out, probes, weights, poisoned = study.run()
     fcdt = fit_fcdt(held_out.reset_index(drop=True), seed=seed, progress=progress)
@@ -103,7 +104,7 @@ def fit_verifier(
 
 
 def _balanced(samples: Samples, metric: Metric) -> Samples:
-    """The prepared samples, without empty ones, and without so many of one person's that they rule.
+    """The prepared samples, without empty ones, and with no person's far outnumbering the rest.
 
     People are numbered, as the file keeps hashes of them, which must not be those of real ids.
     """
@@ -167,12 +168,8 @@ class _Study:
         scores = np.concatenate([scores for _, scores in closed])
         table = found.table(self.samples, scores, self.aim.by)
         deployed = replace(self._weights(everyone), allowance=allowance)
-        return (
-            table,
-            found.probe[table.index],
-            deployed,
-            self._evidence(everyone, fixed + allowance),
-        )
+        poisoned = self._evidence(everyone, fixed + allowance)
+        return table, found.probe[table.index], deployed, poisoned
 
     def _spaces(self) -> tuple[list[_Block], Space]:
         vectors, rows = self.samples.vectors, self.random.permutation(len(self.samples))
@@ -219,9 +216,8 @@ class _Study:
     ) -> tuple[Attempts, Floats]:
         """A closed loop's attempts, without their features to save memory, and their scores."""
         found = self._replayed(block, lambda x: weights.scores(x.features) >= cut, trials)
-        return replace(found, features=np.empty((len(found.life), 0))), weights.scores(
-            found.features
-        )
+        scores = weights.scores(found.features)
+        return replace(found, features=np.empty((len(scores), 0))), scores
 
     def _weights(self, attempts: Attempts, without: Sequence[int] = ()) -> Weights:
         """Learned from the attempts in which nobody of these folds took part."""

@@ -139,11 +139,8 @@ def replay(
         yield attacks(np.arange(len(lives)), each)
         for step in range(max(len(life.logins) for life in lives)):
             active = np.flatnonzero([step < len(life.logins) for life in lives])
-            yield (
-                logins := attempts(
-                    active, np.array([lives[x].logins[step] for x in active.tolist()])
-                )
-            )
+            logins = attempts(active, np.array([lives[x].logins[step] for x in active.tolist()]))
+            yield logins
             changed = learn(logins)
             if accepts:
                 intruded = active[random.random(len(active)) < INTRUSIONS]
