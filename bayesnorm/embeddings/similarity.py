@@ -60,10 +60,10 @@ class Metric:
         """Return the vectors as this metric compares them, with NaN in place of an empty one."""
         if not self.distance:
             return _unit_rows(as_floats(vectors))
-        empty = ~vectors.any(axis=1)
+        empty = ~np.any(vectors, axis=1, keepdims=True)
         # In float32, a short Euclidean distance would be lost in rounding.
         vectors = _signs(vectors) if self.name == "hamming" else vectors.astype(float, copy=False)
-        return np.where(empty[:, None], np.nan, vectors) if empty.any() else vectors
+        return np.where(empty, np.nan, vectors) if empty.any() else vectors
 
     def rescaled(self, vectors: np.ndarray) -> np.ndarray:
         """Scale prepared vectors, or their means, to unit length if this is the cosine."""
@@ -159,7 +159,7 @@ def as_floats(vectors: np.ndarray) -> np.ndarray:
 
 def _signs(codes: np.ndarray) -> np.ndarray:
     """Return bits as -1 and +1, given as 0 and 1, as -1 and +1, or packed into integers."""
-    values = set(np.unique(codes[codes.any(axis=1)[:, None] & ~np.isnan(codes)]).tolist())
+    values = set(np.unique(codes[codes.any(axis=1, keepdims=True) & ~np.isnan(codes)]).tolist())
     if not (values <= {0, 1} or values <= {-1, 1}):
         if codes.dtype.kind == "f":
             raise InputError("The Hamming distance needs bits, or integers that hold packed bits.")

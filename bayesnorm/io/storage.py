@@ -117,7 +117,9 @@ def read(path: FilePath) -> Saved:
                 # Only format 1 has no seal, and one flipped bit cannot change both marks.
                 if not sealed and tree.attrs["bayesnorm_format"] != 1:
                     raise SavedFileError(damaged)
-                tree.load()
+                # DataTree.load of some releases skips a variable that is named like a group.
+                for variable in (x for node in tree.subtree for x in node.variables.values()):
+                    variable.load()
             settings = json.loads(tree.attrs["settings"])
             return Saved(tree.attrs["kind"], settings, tree, {source.resolve(): ending})
         except InputError:

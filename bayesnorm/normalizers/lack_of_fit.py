@@ -98,7 +98,7 @@ class LackOfFit(NamedTuple):
         return CellPosterior(*(np.stack(x, axis=-1) for x in zip(new, genuine, strict=True)))
 
 
-def _margin(by_person: Floats) -> float:
+def _margin(by_person: np.ndarray) -> float:
     """Of an upper bound on a sum, given what each person adds to its error.
 
     All models met the same people, so more models do not make it any surer.

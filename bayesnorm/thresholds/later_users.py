@@ -69,7 +69,7 @@ def variance_between(values: Floats, groups: np.ndarray, weight: Floats) -> tupl
     within = np.average((values - means[group]) ** 2, weights=weight) * rows / max(rows - count, 1)
     deviation = (means - np.average(means, weights=total)) * np.sqrt(count / max(count - 1, 1))
     noise = within * np.bincount(group, weight**2) / total**2
-    return between_variance(deviation, noise, total, least=0), count
+    return between_variance(deviation, noise, total.astype(float), least=0), count
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ from bayesnorm.normalizers.lack_of_fit import LackOfFit
 from bayesnorm.normalizers.summaries import Summaries
 from bayesnorm.trials import as_trials
 
-pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link to a BLAS")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:PyTensor could not link to a BLAS", "ignore::numba.core.errors.NumbaPerformanceWarning"
+)
 NAMES = ["mu", "s", "gamma", "nu", "rho", "mean_link", "scale_link"]
 
 
