@@ -20,7 +20,7 @@ from bayesnorm.fcdt.trials import UNSEEN
 from bayesnorm.thresholds import wording
 from bayesnorm.thresholds.baseline import Baseline, passing
 from bayesnorm.thresholds.cuts import Aim, Cuts, find_cuts
-from bayesnorm.thresholds.evidence import LABEL_OF, Evidence, per_attempt
+from bayesnorm.thresholds.evidence import LABEL_OF, Evidence
 from bayesnorm.thresholds.rates import percent, stated
 from bayesnorm.thresholds.threshold import Threshold
 
@@ -202,7 +202,7 @@ def _caution(surfaces: Surfaces, site: str, evidence: Evidence, aim: Aim, cuts: 
     The held-out trials answer for the average model. The posterior adds how the surface's shape,
     and a site's level, may differ with other people.
     """
-    grid, target = surfaces.scorer(site).grid, per_attempt(aim.target or 0.0, "fmr", aim.gallery)
+    grid, target = surfaces.scorer(site).grid, aim.per_model
     counted = grid.centre(cuts.value)
     if evidence.same_people and not surfaces.pooled:
         return np.zeros_like(counted)

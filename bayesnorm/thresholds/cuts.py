@@ -53,6 +53,11 @@ class Aim:
         return 1 if self.about == "fmr" else -1
 
     @property
+    def per_model(self) -> float:
+        """The rate for one model that keeps the target over a search of the whole gallery."""
+        return per_attempt(self.target or 0.0, self.about, self.gallery)
+
+    @property
     def per_comparison(self) -> float:
         """The rate per trial that keeps the target, however alike a transaction's trials are."""
         return per_attempt(self.target or 0.0, self.about, self.attempts * self.gallery)
@@ -61,7 +66,7 @@ class Aim:
         """Transactions and the target if the trials allow; else attempts and their share of it."""
         whole = transactions(evidence, self.attempts)
         if self.attempts == 1 or whole.has(self.about):
-            return whole, per_attempt(self.target or 0.0, self.about, self.gallery)
+            return whole, self.per_model
         return evidence, self.per_comparison
 
     def plain_cut(self, evidence: Evidence) -> float:

@@ -23,7 +23,7 @@ from bayesnorm.thresholds import later_users, wording
 from bayesnorm.thresholds.baseline import Baseline
 from bayesnorm.thresholds.check import Check, check
 from bayesnorm.thresholds.cuts import Aim, Cuts
-from bayesnorm.thresholds.evidence import About, Evidence, per_attempt, transactions
+from bayesnorm.thresholds.evidence import About, Evidence, transactions
 from bayesnorm.thresholds.groups import By, as_columns
 from bayesnorm.thresholds.lookup import AnyLookup, Context, Promise
 from bayesnorm.thresholds.margins import LARGEST, centred
@@ -97,9 +97,7 @@ class Threshold(Generic[AnyLookup]):
         promised = rates if aim.attempts == 1 else logins
         if aim.target and not cuts.extrapolated and (rate := promised.get(aim.about)):
             # The cut was chosen so that the target is itself a bound.
-            upper = max(
-                min(rate.upper, per_attempt(aim.target, aim.about, aim.gallery)), rate.estimate
-            )
+            upper = max(min(rate.upper, aim.per_model), rate.estimate)
             promised[aim.about] = replace(rate, upper=upper)
         fmr, origin = rates["fmr"], origin | {"constants": constants.recorded()}
         sentences = tuple(wording.assumptions(aim, cuts, margins, fmr))

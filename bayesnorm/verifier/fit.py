@@ -12,7 +12,6 @@ from bayesnorm.arguments import Flags, Floats, Integers, as_confidence, some, wh
 from bayesnorm.constants import (
     FORGONE_LOGINS,
     MOST_SAMPLES,
-    REPLAYED_ERRORS,
     REPLAYED_PEOPLE,
     REPLAYED_TRIALS,
     SURFACE_REACH,
@@ -32,7 +31,7 @@ from bayesnorm.thresholds.rates import target_of
 from bayesnorm.trials import as_ids, as_trials
 from bayesnorm.verifier.calibration import Calibration
 from bayesnorm.verifier.matcher import Matcher
-from bayesnorm.verifier.replay import Attempts, Life, histories, replay
+from bayesnorm.verifier.replay import Attempts, Life, histories, replay, trials_wanted
 from bayesnorm.verifier.space import Space, within_scatter
 from bayesnorm.verifier.verifier import Verifier
 from bayesnorm.verifier.weights import Weights
@@ -162,7 +161,7 @@ class _Study:
         allowance = float(np.quantile(needed, 1 - FORGONE_LOGINS)) if len(needed) else 0.0
         each = [replace(weights, allowance=allowance) for weights in each]
 
-        wanted = np.clip(REPLAYED_ERRORS / self.aim.per_comparison, *REPLAYED_TRIALS)
+        wanted = trials_wanted(self.aim.per_comparison)
         closed = [self._closed(*pair, cut, wanted) for pair in zip(self.blocks, each, strict=True)]
         found = Attempts.joined([attempts for attempts, _ in closed])
         scores = np.concatenate([scores for _, scores in closed])

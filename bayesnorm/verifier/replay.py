@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnorm.arguments import Flags, Floats, Integers
-from bayesnorm.constants import INTRUSIONS, REPLAYED_LOGINS
+from bayesnorm.constants import INTRUSIONS, REPLAYED_ERRORS, REPLAYED_LOGINS, REPLAYED_TRIALS
 from bayesnorm.embeddings.samples import Samples
 from bayesnorm.verifier.space import Space
 from bayesnorm.verifier.template import absorbed
@@ -76,6 +76,11 @@ class Attempts:
         later = session[self.owner] != session[self.probe]
         has_later = np.isin(self.life, self.life[genuine & later])
         return pd.DataFrame(table)[~genuine | later | ~has_later]
+
+
+def trials_wanted(fmr: float) -> float:
+    """How many impostor trials to replay, so that enough false matches show at this rate."""
+    return float(np.clip(REPLAYED_ERRORS / fmr, *REPLAYED_TRIALS))
 
 
 def histories(samples: Samples, usable: Flags, most: int = REPLAYED_LOGINS + 1) -> list[Integers]:

@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayesnorm.arguments import FilePath, Flags, Floats, fraction, some, whole
-from bayesnorm.constants import REPLAYED_ERRORS, REPLAYED_TRIALS
 from bayesnorm.display import as_html
 from bayesnorm.embeddings.samples import as_samples
 from bayesnorm.errors import InputError
@@ -27,7 +26,7 @@ from bayesnorm.thresholds.groups import By, as_columns, group_labels
 from bayesnorm.thresholds.rates import Rate, percent
 from bayesnorm.verifier.calibration import Calibration
 from bayesnorm.verifier.matcher import UNUSUAL, Matcher
-from bayesnorm.verifier.replay import Attempts, Life, evenly, histories, replay
+from bayesnorm.verifier.replay import Attempts, Life, evenly, histories, replay, trials_wanted
 from bayesnorm.verifier.template import Template, absorbed
 
 if TYPE_CHECKING:
@@ -182,7 +181,7 @@ class Verifier:
             scores = matcher.weights.scores(attempts.features)
             return self._judged(scores, attempts.count, attempts.groups(samples, groups))[0]
 
-        wanted = np.clip(REPLAYED_ERRORS / self.threshold.aim.per_comparison, *REPLAYED_TRIALS)
+        wanted = trials_wanted(self.threshold.aim.per_comparison)
         found = replay(
             matcher.space,
             samples,
